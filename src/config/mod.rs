@@ -1,0 +1,130 @@
+//! The server's settings, under Redis's names.
+
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    /// Addresses as typed. A leading `-` marks one that may be unavailable; `*` and `::*` mean all.
+    pub bind: Vec<String>,
+    pub port: u16,
+    pub protected_mode: bool,
+    pub requirepass: Option<Vec<u8>>,
+    pub tcp_backlog: u32,
+    pub tcp_keepalive_seconds: u32,
+    pub io_threads: usize,
+    pub databases: usize,
+    pub loglevel: LogLevel,
+    pub proto_max_bulk_len: usize,
+    pub client_query_buffer_limit: usize,
+    pub dir: PathBuf,
+    pub appendonly: bool,
+    pub appendfsync: Fsync,
+    pub save: Vec<SavePoint>,
+    pub stop_writes_on_bgsave_error: bool,
+    pub auto_aof_rewrite_percentage: u64,
+    pub auto_aof_rewrite_min_size: u64,
+    pub shutdown_on_sigterm: ShutdownSave,
+    pub shutdown_on_sigint: ShutdownSave,
+    pub encodings: Encodings,
+}
+
+/// When the log is synced, and so what an acknowledgement promises.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fsync {
+    Always,
+    Everysec,
+    No,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogLevel {
+    Debug,
+    Verbose,
+    Notice,
+    Warning,
+    Nothing,
+}
+
+/// Save once `seconds` have passed since the last save, if there were at least `changes`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SavePoint {
+    pub seconds: u64,
+    pub changes: u64,
+}
+
+/// Whether a clean stop writes a snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ShutdownSave {
+    /// Only if there are changes that the log does not hold.
+    Default,
+    Save,
+    NoSave,
+}
+
+/// The thresholds at which `OBJECT ENCODING` reports a type's large form.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Encodings {
+    pub hash_max_listpack_entries: usize,
+    pub hash_max_listpack_value: usize,
+    pub set_max_intset_entries: usize,
+    pub set_max_listpack_entries: usize,
+    pub set_max_listpack_value: usize,
+    pub zset_max_listpack_entries: usize,
+    pub zset_max_listpack_value: usize,
+    /// Entries if positive; -1 to -5 mean 4 KB to 64 KB.
+    pub list_max_listpack_size: i64,
+    pub hll_sparse_max_bytes: usize,
+    pub stream_node_max_bytes: usize,
+    pub stream_node_max_entries: usize,
+    pub stream_idmp_duration_seconds: u64,
+    pub stream_idmp_maxsize: u64,
+}
+
+impl Default for Encodings {
+    fn default() -> Self {
+        Self {
+            hash_max_listpack_entries: 512,
+            hash_max_listpack_value: 64,
+            set_max_intset_entries: 512,
+            set_max_listpack_entries: 128,
+            set_max_listpack_value: 64,
+            zset_max_listpack_entries: 128,
+            zset_max_listpack_value: 64,
+            list_max_listpack_size: -2,
+            hll_sparse_max_bytes: 3000,
+            stream_node_max_bytes: 4096,
+            stream_node_max_entries: 100,
+            stream_idmp_duration_seconds: 100,
+            stream_idmp_maxsize: 100,
+        }
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let save = [(3600, 1), (300, 100), (60, 10_000)];
+        Self {
+            bind: vec!["127.0.0.1".into(), "-::1".into()],
+            port: 6379,
+            protected_mode: true,
+            requirepass: None,
+            tcp_backlog: 511,
+            tcp_keepalive_seconds: 300,
+            io_threads: 1,
+            databases: 16,
+            loglevel: LogLevel::Notice,
+            proto_max_bulk_len: 512 << 20,
+            client_query_buffer_limit: 1 << 30,
+            dir: ".".into(),
+            appendonly: true,
+            appendfsync: Fsync::Always,
+            save: save.map(|(seconds, changes)| SavePoint { seconds, changes }).into(),
+            stop_writes_on_bgsave_error: true,
+            auto_aof_rewrite_percentage: 100,
+            auto_aof_rewrite_min_size: 64 << 20,
+            shutdown_on_sigterm: ShutdownSave::Default,
+            shutdown_on_sigint: ShutdownSave::Default,
+            encodings: Encodings::default(),
+        }
+    }
+}

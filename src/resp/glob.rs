@@ -1,0 +1,1 @@
+//! The patterns of KEYS, SCAN and CONFIG GET.

@@ -1,0 +1,1 @@
+//! HyperLogLog, in the string format that Redis uses.

@@ -1,0 +1,1 @@
+//! A double-ended queue of shared pages.

@@ -1,0 +1,1 @@
+//! A hash table of shared pages.

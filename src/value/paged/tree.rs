@@ -1,0 +1,1 @@
+//! A counted B+tree of shared pages.
