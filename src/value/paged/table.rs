@@ -1,1 +1,0 @@
-//! A hash table of shared pages.
