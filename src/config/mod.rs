@@ -1,6 +1,21 @@
 //! The server's settings, under Redis's names.
+//!
+//! One table describes them for the config file, the command line, CONFIG and the manual. A
+//! directive outside the table is refused, because ignoring it might cost safety or data.
 
+mod field;
+mod load;
+mod runtime;
+mod setting;
+mod syntax;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+
+pub use load::ConfigError;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -26,6 +41,8 @@ pub struct Config {
     pub shutdown_on_sigterm: ShutdownSave,
     pub shutdown_on_sigint: ShutdownSave,
     pub encodings: Encodings,
+    /// The values given to settings that have no effect here, kept only to be reported back.
+    pub ignored_values: BTreeMap<&'static str, Vec<u8>>,
 }
 
 /// When the log is synced, and so what an acknowledgement promises.
@@ -125,6 +142,7 @@ impl Default for Config {
             shutdown_on_sigterm: ShutdownSave::Default,
             shutdown_on_sigint: ShutdownSave::Default,
             encodings: Encodings::default(),
+            ignored_values: BTreeMap::new(),
         }
     }
 }
