@@ -1,1 +1,0 @@
-//! A counted B+tree of shared pages.
