@@ -1,0 +1,8 @@
+//! Tests against real Redis and Valkey. `tests/interop` installs them and runs these.
+
+mod agreement;
+mod differential;
+#[path = "../support/mod.rs"]
+mod support;
+#[path = "../workload/mod.rs"]
+mod workload;

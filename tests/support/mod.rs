@@ -1,0 +1,40 @@
+//! What the black-box tests and the benchmark share: real server processes, a client, and a dump of
+//! a server's content. Nothing here uses the crate under test, so its bugs cannot hide themselves.
+
+#![allow(dead_code, unused_imports, reason = "each binary that includes this uses a part of it")]
+
+mod client;
+mod content;
+mod reply;
+mod server;
+
+use std::str::FromStr;
+use std::time::{Duration, Instant, SystemTime};
+
+pub use client::{Client, encode};
+pub use content::Content;
+pub use reply::{Reply, quote};
+pub use server::{Launch, Program, Server};
+
+/// How long anything may take before it counts as hung. Generous, for loaded machines.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Polls until `condition` holds, and panics naming `what` if it never does.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+pub fn now_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().expect("the clock is past 1970").as_millis() as u64
+}
+
+/// The value of an environment variable, which must parse if it is set.
+pub fn from_env<T: FromStr>(name: &str) -> Option<T> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name}={text} is not a valid value")))
+}

@@ -1,0 +1,294 @@
+//! Real server processes. Each listens on a free loopback port, keeps its data in a temporary
+//! folder, and is killed when dropped.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use super::{Client, Reply, from_env, wait_until};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Program {
+    Perdure,
+    Redis,
+    Valkey,
+}
+
+impl Program {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Perdure => "perdure",
+            Self::Redis => "redis",
+            Self::Valkey => "valkey",
+        }
+    }
+
+    /// The peer that `PERDURE_STAND_IN` puts in Perdure's place, to check a test against it.
+    pub fn stand_in() -> Option<Self> {
+        let name: String = from_env("PERDURE_STAND_IN")?;
+        let peer = [Self::Redis, Self::Valkey].into_iter().find(|peer| peer.name() == name);
+        Some(peer.expect("PERDURE_STAND_IN is redis or valkey"))
+    }
+
+    /// The command that serves, without settings.
+    pub fn command(self) -> Command {
+        let version = match (self, Self::stand_in()) {
+            (Self::Redis, _) => "8.8.0",
+            (Self::Valkey, _) => "9.1.0",
+            (Self::Perdure, Some(peer)) => return peer.command(),
+            (Self::Perdure, None) => {
+                let mut command = Command::new(env!("CARGO_BIN_EXE_perdure"));
+                command.arg("serve");
+                return command;
+            }
+        };
+        let name = self.name();
+        let binary = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join(format!("target/peers/{name}-{version}/bin/{name}-server"));
+        assert!(binary.exists(), "{} is missing: run `tests/interop --install`", binary.display());
+        Command::new(binary)
+    }
+}
+
+/// How to start a server.
+#[derive(Clone)]
+pub struct Launch {
+    program: Program,
+    config_file: Option<PathBuf>,
+    settings: Vec<(String, String)>,
+    environment: Vec<(String, OsString)>,
+}
+
+impl Launch {
+    pub fn new(program: Program) -> Self {
+        Self { program, config_file: None, settings: Vec::new(), environment: Vec::new() }
+    }
+
+    pub fn perdure() -> Self {
+        Self::new(Program::Perdure)
+    }
+
+    /// Gives a directive, in place of any earlier value for it.
+    pub fn set(mut self, directive: &str, value: &str) -> Self {
+        self.settings.retain(|(name, _)| name != directive);
+        self.settings.push((directive.into(), value.into()));
+        self
+    }
+
+    pub fn config_file(mut self, path: &Path) -> Self {
+        self.config_file = Some(path.into());
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.environment.push((name.into(), value.into()));
+        self
+    }
+
+    /// Starts the server on an empty folder and waits until it serves.
+    pub fn start(self) -> Server {
+        let mut server = self.prepare();
+        server.start();
+        server
+    }
+
+    /// Makes the server's folder without starting it.
+    pub fn prepare(self) -> Server {
+        // Not the system's temporary folder, which may be in memory, where a sync costs nothing.
+        let home = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).expect("a temporary folder");
+        fs::create_dir(home.path().join("data")).expect("a data folder");
+        Server { launch: self, home, port: 0, process: None }
+    }
+}
+
+pub struct Server {
+    launch: Launch,
+    /// Holds the data folder and, beside it, the server's output.
+    home: TempDir,
+    port: u16,
+    process: Option<Child>,
+}
+
+impl Server {
+    pub fn program(&self) -> Program {
+        self.launch.program
+    }
+
+    /// Changes with every start.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.as_ref().expect("the server is running").id()
+    }
+
+    pub fn dir(&self) -> PathBuf {
+        self.home.path().join("data")
+    }
+
+    /// Every file in the data folder, at any depth, in order of name.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let (mut files, mut folders) = (Vec::new(), vec![self.dir()]);
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(folder).expect("a readable folder") {
+                let path = entry.expect("a readable folder").path();
+                if path.is_dir() { folders.push(path) } else { files.push(path) }
+            }
+        }
+        files.sort();
+        files
+    }
+
+    /// The snapshot files, oldest first.
+    pub fn snapshots(&self) -> Vec<PathBuf> {
+        let mut files = self.files();
+        files.retain(|path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            name == "dump.rdb" || name.starts_with("snapshot-")
+        });
+        files.sort_by_key(|path| path.metadata().and_then(|file| file.modified()).ok());
+        files
+    }
+
+    /// What the latest process has printed.
+    pub fn output(&self) -> String {
+        let bytes = fs::read(self.home.path().join("output")).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    #[track_caller]
+    pub fn client(&self) -> Client {
+        Client::connect(self.port).expect("the server accepts a connection")
+    }
+
+    /// Gives a directive for later starts.
+    pub fn set(&mut self, directive: &str, value: &str) {
+        self.launch = self.launch.clone().set(directive, value);
+    }
+
+    /// Starts a process on the folder as it is, and waits until it has loaded the data.
+    #[track_caller]
+    pub fn start(&mut self) {
+        // Another process may take the port between our choosing it and the server's binding it.
+        for _ in 0..3 {
+            self.spawn();
+            if self.serves() {
+                return;
+            }
+            if !self.output().contains("in use") {
+                break;
+            }
+        }
+        panic!("{} did not start", self.program().name());
+    }
+
+    /// Starts a process that must refuse to serve, and returns what it printed.
+    #[track_caller]
+    pub fn start_refused(&mut self) -> String {
+        self.spawn();
+        assert!(!self.serves(), "the server started");
+        let status = self.wait();
+        assert!(status.code().is_some_and(|code| code != 0), "the server ended with {status}");
+        self.output()
+    }
+
+    /// Starts a process without waiting for it.
+    pub fn spawn(&mut self) {
+        assert!(self.process.is_none() || self.has_exited(), "the server is already running");
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port");
+        self.port = listener.local_addr().expect("a bound address").port();
+        drop(listener);
+        let output = File::create(self.home.path().join("output")).expect("an output file");
+        let mut command = self.program().command();
+        command.args(&self.launch.config_file);
+        command.args(["--bind", "127.0.0.1", "--port", &self.port.to_string()]);
+        command.arg("--dir").arg(self.dir());
+        for (directive, value) in &self.launch.settings {
+            command.arg(format!("--{directive}")).args(value.split(' '));
+        }
+        command.envs(self.launch.environment.iter().cloned()).stdin(Stdio::null());
+        command.stderr(output.try_clone().expect("a second handle")).stdout(output);
+        self.process = Some(command.spawn().expect("the server's binary runs"));
+    }
+
+    /// Waits until the process either answers or ends.
+    fn serves(&mut self) -> bool {
+        wait_until("the server answers", || {
+            let reply = Client::connect(self.port).and_then(|mut new| new.try_call(&["DBSIZE"]));
+            match reply {
+                Ok(Reply::Error(text)) => !text.starts_with("LOADING"),
+                Ok(reply) => matches!(reply, Reply::Integer(_)),
+                Err(_) => self.has_exited(),
+            }
+        });
+        !self.has_exited()
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        let process = self.process.as_mut().expect("the server was started");
+        process.try_wait().expect("the server is our child").is_some()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        let process = self.process.as_ref().expect("the server is running");
+        kill_process(Pid::from_child(process), signal).expect("the server takes a signal");
+    }
+
+    /// Waits for the process to end.
+    #[track_caller]
+    pub fn wait(&mut self) -> ExitStatus {
+        wait_until("the server exits", || self.has_exited());
+        self.process.take().and_then(|mut process| process.wait().ok()).expect("an exit status")
+    }
+
+    /// Stops the server with SIGTERM, which it must take well.
+    #[track_caller]
+    pub fn stop(&mut self) {
+        self.signal(Signal::TERM);
+        let status = self.wait();
+        assert!(status.success(), "the server ended with {status}");
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            // These fail only if the process is gone already.
+            let _ = process.kill();
+            let _ = process.wait();
+        }
+    }
+
+    #[track_caller]
+    pub fn restart(&mut self) {
+        self.stop();
+        self.start();
+    }
+
+    #[track_caller]
+    pub fn kill_and_restart(&mut self) {
+        self.kill();
+        self.start();
+    }
+
+    /// The end of [`Self::output`], for a failure's report.
+    pub fn last_output(&self) -> String {
+        let output = self.output();
+        let lines: Vec<_> = output.lines().collect();
+        lines[lines.len().saturating_sub(15)..].join("\n")
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() && self.program() == Program::Perdure {
+            eprintln!("The server's last output:\n{}", self.last_output());
+        }
+    }
+}
