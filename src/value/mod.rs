@@ -10,6 +10,7 @@ mod any;
 pub mod hash;
 pub mod hyperloglog;
 pub mod list;
+pub mod long_double;
 mod paged;
 pub mod set;
 pub mod sorted_set;

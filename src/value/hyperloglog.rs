@@ -1,1 +1,0 @@
-//! HyperLogLog, in the string format that Redis uses.
