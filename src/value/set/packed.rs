@@ -1,0 +1,186 @@
+//! The packed form of a set: a header byte, then its members.
+//!
+//! An intset holds ascending integers of one width. Any other set holds texts in the order they
+//! were added. No bytes at all are an empty intset.
+
+use super::{Encoding, Member};
+use crate::resp::number::parse_i64;
+use crate::value::packing::is_same;
+use crate::value::{Malformed, varint};
+
+/// The headers 1 to 8 mark an intset, and are the width of its integers in bytes.
+const MAX_WIDTH: u8 = 8;
+const LISTPACK: u8 = 9;
+const HASHTABLE: u8 = 10;
+
+pub fn header_of(encoding: Encoding) -> u8 {
+    match encoding {
+        Encoding::Intset => 1,
+        Encoding::Listpack => LISTPACK,
+        Encoding::Hashtable => HASHTABLE,
+    }
+}
+
+pub fn encoding_of(header: u8) -> Result<Encoding, Malformed> {
+    match header {
+        1..=MAX_WIDTH => Ok(Encoding::Intset),
+        LISTPACK => Ok(Encoding::Listpack),
+        HASHTABLE => Ok(Encoding::Hashtable),
+        _ => Err(Malformed("a set has an unknown encoding")),
+    }
+}
+
+#[inline]
+pub fn encoding(bytes: &[u8]) -> Encoding {
+    bytes.first().and_then(|&header| encoding_of(header).ok()).unwrap_or(Encoding::Intset)
+}
+
+pub fn check(bytes: &[u8]) -> Result<(), Malformed> {
+    bytes.first().copied().map(encoding_of).transpose()?;
+    match Members::of(bytes) {
+        Members::Integers(integers) if integers.bytes.len() % integers.width != 0 => {
+            Err(Malformed("a set ends within an integer"))
+        }
+        Members::Integers(integers) if !integers.iter().is_sorted_by(|a, b| a < b) => {
+            Err(Malformed("the integers of a set are out of order"))
+        }
+        Members::Integers(_) => Ok(()),
+        Members::Texts(texts) => for_each_text(texts, |_| ()),
+    }
+}
+
+/// Visits texts that come from a file.
+pub fn for_each_text(mut texts: &[u8], mut visit: impl FnMut(&[u8])) -> Result<(), Malformed> {
+    while !texts.is_empty() {
+        visit(varint::take_bytes(&mut texts).ok_or(Malformed("a set ends within a member"))?);
+    }
+    Ok(())
+}
+
+/// The members that are yet to be visited.
+#[derive(Clone, Copy)]
+pub enum Members<'a> {
+    Integers(Integers<'a>),
+    Texts(&'a [u8]),
+}
+
+impl<'a> Members<'a> {
+    #[inline]
+    pub fn of(bytes: &'a [u8]) -> Self {
+        match bytes {
+            [LISTPACK | HASHTABLE, texts @ ..] => Self::Texts(texts),
+            _ => Self::Integers(Integers::of(bytes)),
+        }
+    }
+
+    pub fn len(self) -> usize {
+        match self {
+            Self::Integers(integers) => integers.len(),
+            Self::Texts(_) => self.count(),
+        }
+    }
+
+    /// The offsets of a member, from the first member on.
+    #[inline]
+    pub fn find(self, member: &[u8]) -> Option<std::ops::Range<usize>> {
+        match self {
+            Self::Integers(integers) => {
+                let index = integers.search(parse_i64(member)?).ok()?;
+                Some(index * integers.width..(index + 1) * integers.width)
+            }
+            Self::Texts(texts) => {
+                let mut rest = texts;
+                loop {
+                    let start = texts.len() - rest.len();
+                    if is_same(varint::take_bytes(&mut rest)?, member) {
+                        return Some(start..texts.len() - rest.len());
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl<'a> Iterator for Members<'a> {
+    type Item = Member<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Member<'a>> {
+        match self {
+            Self::Integers(integers) => {
+                Some(read_integer(integers.bytes.split_off(..integers.width)?).into())
+            }
+            Self::Texts(texts) => varint::take_bytes(texts).map(Member::Text),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Integers<'a> {
+    width: usize,
+    bytes: &'a [u8],
+}
+
+impl<'a> Integers<'a> {
+    fn of(bytes: &'a [u8]) -> Self {
+        let (&width, bytes) = bytes.split_first().unwrap_or((&1, &[]));
+        Self { width: width.into(), bytes }
+    }
+
+    fn len(self) -> usize {
+        self.bytes.len() / self.width
+    }
+
+    fn iter(self) -> impl Iterator<Item = i64> {
+        self.bytes.chunks_exact(self.width).map(read_integer)
+    }
+
+    /// The index of `number`, or else the index that it would get.
+    fn search(self, number: i64) -> Result<usize, usize> {
+        let (mut low, mut high) = (0, self.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            match read_integer(&self.bytes[middle * self.width..][..self.width]).cmp(&number) {
+                std::cmp::Ordering::Less => low = middle + 1,
+                std::cmp::Ordering::Equal => return Ok(middle),
+                std::cmp::Ordering::Greater => high = middle,
+            }
+        }
+        Err(low)
+    }
+}
+
+/// Adds a member that is not there yet, and that is an integer if the set is an intset.
+pub fn add(bytes: &mut Vec<u8>, member: &[u8]) {
+    match encoding(bytes) {
+        Encoding::Intset => add_integer(bytes, parse_i64(member).expect("it suits the encoding")),
+        Encoding::Listpack | Encoding::Hashtable => varint::put_bytes(bytes, member),
+    }
+}
+
+fn add_integer(bytes: &mut Vec<u8>, number: i64) {
+    let magnitude_bits = 64 - (number ^ (number >> 63)).leading_zeros() as usize;
+    let width = (magnitude_bits / 8 + 1).max(Integers::of(bytes).width);
+    if bytes.first() != Some(&(width as u8)) {
+        let narrow = Integers::of(bytes).iter();
+        let widened = narrow.flat_map(|number| number.to_le_bytes().into_iter().take(width));
+        *bytes = std::iter::once(width as u8).chain(widened).collect();
+    }
+    if let Err(index) = Integers::of(bytes).search(number) {
+        let at = 1 + index * width;
+        bytes.splice(at..at, number.to_le_bytes().into_iter().take(width));
+    }
+}
+
+/// Tells whether the member was there.
+pub fn remove(bytes: &mut Vec<u8>, member: &[u8]) -> bool {
+    let Some(span) = Members::of(bytes).find(member) else { return false };
+    bytes.drain(1 + span.start..1 + span.end);
+    true
+}
+
+#[inline]
+fn read_integer(bytes: &[u8]) -> i64 {
+    let sign = bytes.last().map_or(0, |&top| i64::from(top.cast_signed() >> 7));
+    bytes.iter().rfold(sign, |number, &byte| number << 8 | i64::from(byte))
+}
