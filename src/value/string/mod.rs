@@ -2,6 +2,8 @@
 //!
 //! A packed string is exactly its bytes. Strings only grow, so a paged one never turns back.
 
+mod bits;
+mod lcs;
 mod pages;
 #[cfg(test)]
 mod tests;
@@ -9,6 +11,8 @@ mod tests;
 use std::borrow::Cow;
 use std::ops::Range;
 
+pub use bits::BitOperator;
+pub use lcs::{Match, longest_common_subsequence};
 pub use pages::{MAX_BYTES, PagedString};
 
 use super::{Layout, Malformed, Owned, Parts, View};
