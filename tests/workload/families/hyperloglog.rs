@@ -6,7 +6,16 @@ pub const FAMILY: Family =
     Family { name: "hyperloglog", keys: &["hll"], templates: TEMPLATES, placeholders: &[] };
 
 const TEMPLATES: &str = r"
-    PFADD <hll> <member>+ => x3
-    PFADD <hll> <many>{200,1500} => rare
+    PFADD <hll> <member>{0,4} => x3
+    PFADD <hll> <0..99999>{20,200}
+    PFADD <hll> <0..9999999>{500,2500} => rare
+    PFCOUNT <hll> => x2
     PFCOUNT <hll>+
+    PFMERGE <hll>+
+    GET <hll> => x2
+    PFDEBUG (ENCODING|DECODE) <hll>
+    PFDEBUG (TODENSE|GETREG) <hll> => rare
+    PFDEBUG SIMD (ON|OFF) => rare
+    PFADD damaged a ; APPEND $1 <bytes:1..3> ; PFCOUNT $1 <hll> ; PFMERGE <hll> $1 ; DEL $1 => rare
+    PFADD damaged a ; SETRANGE $1 <0..15> <bytes:1..1> ; PFCOUNT $1 ; DEL $1 => rare
 ";
