@@ -3,5 +3,7 @@
 //! `docs/architecture.md` explains the modules and the direction of their imports.
 
 mod config;
+mod engine;
+mod keyspace;
 mod resp;
 mod value;

@@ -1,0 +1,65 @@
+//! The arguments and the reply that SCAN, HSCAN, SSCAN and ZSCAN share.
+
+use super::{Options, integer};
+use crate::engine::{Args, Error};
+use crate::resp::{Reply, glob};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ScanOf {
+    Keys,
+    Hash,
+    Members,
+}
+
+pub struct Scan<'a> {
+    pub count: usize,
+    pub type_name: Option<&'a [u8]>,
+    pub no_values: bool,
+    pattern: Option<&'a [u8]>,
+}
+
+impl<'a> Scan<'a> {
+    /// Redis checks the cursor before the key, and the options after it.
+    pub fn cursor(arg: &[u8]) -> Result<u64, Error> {
+        str::from_utf8(arg)
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .ok_or(Error::new("ERR invalid cursor"))
+    }
+
+    pub fn parse(options: Args<'a>, of: ScanOf) -> Result<Self, Error> {
+        let mut scan = Self { count: 10, type_name: None, no_values: false, pattern: None };
+        let mut options = Options(options);
+        while let Some(keyword) = options.keyword() {
+            match keyword.as_str() {
+                "COUNT" => {
+                    let count = usize::try_from(integer(options.value()?)?).ok();
+                    scan.count = count.filter(|&count| count > 0).ok_or(Error::SYNTAX)?;
+                }
+                "MATCH" => scan.pattern = Some(options.value()?).filter(|&pattern| pattern != b"*"),
+                "TYPE" if of == ScanOf::Keys => scan.type_name = Some(options.value()?),
+                "NOVALUES" if of == ScanOf::Hash => scan.no_values = true,
+                "NOVALUES" => {
+                    return Err(Error::new("ERR NOVALUES option can only be used in HSCAN"));
+                }
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        Ok(scan)
+    }
+
+    pub fn matches(&self, name: &[u8]) -> bool {
+        self.pattern.is_none_or(|pattern| glob::matches(pattern, name))
+    }
+
+    /// `write` writes the items, and returns the next cursor and how many it wrote.
+    pub fn reply(reply: &mut Reply, write: impl FnOnce(&mut Reply) -> (u64, usize)) {
+        let start = reply.start();
+        let (cursor, len) = write(reply);
+        reply.finish(start, |reply| {
+            reply.array(2);
+            reply.bulk(itoa::Buffer::new().format(cursor));
+            reply.array(len);
+        });
+    }
+}

@@ -1,0 +1,168 @@
+//! Clients that wait for a key. When it changes, their commands run again, in order of arrival.
+
+use std::time::Duration;
+
+use ahash::HashMap;
+
+use super::dispatch::Client;
+use super::{Command, Engine, Flow, Host, Session};
+use crate::resp::{Limits, Parser, Protocol, Reply, Request, encode};
+use crate::value::Kind;
+
+/// What a command waits for.
+pub struct Block {
+    /// `None` waits for ever.
+    pub timeout: Option<Duration>,
+    keys: Vec<Box<[u8]>>,
+    kind: Kind,
+    on_any_change: bool,
+    command: Option<&'static Command>,
+    request: Vec<u8>,
+    timeout_reply: Vec<u8>,
+}
+
+/// The engine's way to a waiting client.
+pub trait Link: Send {
+    /// Asked just before serving, so that no element goes to a client that has hung up.
+    fn is_gone(&self) -> bool;
+    fn deliver(self: Box<Self>, served: Served);
+}
+
+pub struct Served {
+    pub reply: Vec<u8>,
+    pub wait_offset: u64,
+}
+
+pub(super) type Blocked = HashMap<u64, Waiter>;
+
+pub(super) struct Waiter {
+    block: Box<Block>,
+    db: usize,
+    protocol: Protocol,
+    link: Box<dyn Link>,
+}
+
+impl Block {
+    /// The command runs again whenever one of `keys` changes and then holds a value of `kind`.
+    pub fn new(keys: &[&[u8]], kind: Kind, timeout: Option<Duration>) -> Self {
+        Self {
+            timeout,
+            keys: keys.iter().map(|&key| key.into()).collect(),
+            kind,
+            on_any_change: false,
+            command: None,
+            request: Vec::new(),
+            timeout_reply: Vec::new(),
+        }
+    }
+
+    /// Also run again when a key is deleted or takes another type, as XREADGROUP does.
+    pub fn on_any_change(self) -> Self {
+        Self { on_any_change: true, ..self }
+    }
+
+    /// Run again with these arguments, such as with `$` replaced by the id it stood for.
+    pub fn retry_as(mut self, args: &[impl AsRef<[u8]>]) -> Self {
+        encode::command(&mut self.request, args);
+        self
+    }
+
+    pub(super) fn complete(
+        &mut self,
+        command: &'static Command,
+        request: Request,
+        timeout_reply: Vec<u8>,
+    ) {
+        if self.request.is_empty() {
+            self.request = request.bytes.to_vec();
+        }
+        (self.command, self.timeout_reply) = (Some(command), timeout_reply);
+    }
+}
+
+impl Engine {
+    /// Must follow the `run` that returned `block` without the lock being released between.
+    pub fn park(
+        &mut self,
+        block: Box<Block>,
+        session: &Session,
+        protocol: Protocol,
+        link: Box<dyn Link>,
+    ) {
+        block
+            .keys
+            .iter()
+            .for_each(|key| self.keyspace.interests.block(session.db, key, session.id));
+        self.blocked.insert(session.id, Waiter { block, db: session.db, protocol, link });
+        self.stats.blocked_clients += 1;
+    }
+
+    /// Ends a client's wait, and returns the reply for a timeout unless it has been served.
+    pub fn unpark(&mut self, client: u64) -> Option<Vec<u8>> {
+        let waiter = self.blocked.remove(&client)?;
+        self.leave_queues(client, &waiter);
+        Some(waiter.block.timeout_reply)
+    }
+
+    #[inline]
+    pub(super) fn serve_blocked(&mut self, host: &dyn Host) {
+        while self.keyspace.interests.has_ready() {
+            self.serve_next_key(host);
+        }
+    }
+
+    fn serve_next_key(&mut self, host: &dyn Host) {
+        let Some((db, key)) = self.keyspace.interests.next_ready() else { return };
+        let mut index = 0;
+        while let Some(client) = self.keyspace.interests.blocked_client(db, &key, index) {
+            self.keyspace.select(db);
+            self.keyspace.stats.counts_lookups = false;
+            let kind = self.keyspace.lookup(&key).map(|entry| entry.value().kind());
+            let block = &self.blocked[&client].block;
+            let wakes = kind == Some(block.kind) || block.on_any_change;
+            if !(wakes && self.retry(client, host)) {
+                index += 1;
+            }
+        }
+        self.keyspace.forget_due();
+        self.end_unit(true);
+    }
+
+    /// Returns whether the client has left its queues.
+    fn retry(&mut self, id: u64, host: &dyn Host) -> bool {
+        let waiter = self.blocked.remove(&id).expect("a queued client is blocked");
+        if waiter.link.is_gone() {
+            self.leave_queues(id, &waiter);
+            return true;
+        }
+        let mut session = Session { db: waiter.db, ..Session::new(id, true) };
+        let mut reply = Reply { protocol: waiter.protocol, ..Reply::default() };
+        let batch = Parser::default().parse(&waiter.block.request, Limits::NONE, 1);
+        let batch = batch.expect("these bytes were parsed before");
+        let request = batch.iter().next().expect("they hold one request");
+        let command = waiter.block.command.expect("dispatch completed the block");
+        let flow = self.call(
+            command,
+            request,
+            &mut Client { session: &mut session, reply: &mut reply, host },
+        );
+        self.stats.commands -= 1;
+        let wait_offset = self.end_unit(true);
+        if let Flow::Block(_) = flow {
+            self.blocked.insert(id, waiter);
+            return false;
+        }
+        self.leave_queues(id, &waiter);
+        waiter.link.deliver(Served { reply: reply.bytes, wait_offset });
+        true
+    }
+
+    fn leave_queues(&mut self, id: u64, waiter: &Waiter) {
+        waiter
+            .block
+            .keys
+            .iter()
+            .for_each(|key| self.keyspace.interests.unblock(waiter.db, key, id));
+        self.stats.blocked_clients -= 1;
+    }
+}

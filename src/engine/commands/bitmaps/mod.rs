@@ -1,0 +1,5 @@
+//! Commands on bitmaps.
+
+use crate::engine::Command;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,180 @@
+//! Commands about the client's own connection.
+
+use subtle::ConstantTimeEq;
+
+use crate::engine::args::{self, Keyword};
+use crate::engine::command::InTransaction::Immediate;
+use crate::engine::{Args, Call, Command, Error, Flow, Outcome, REDIS_VERSION, Session};
+use crate::resp::Protocol;
+use crate::resp::number::parse_i64;
+
+pub const COMMANDS: &[Command] = &[
+    // Health checks take PING's answer to mean that the data is there.
+    Command::control("ping", -1, ping).while_loading(false),
+    Command::control("echo", 2, echo),
+    Command::control("select", 2, select),
+    Command::control("auth", -2, auth).before_auth(),
+    Command::control("hello", -1, hello).before_auth(),
+    Command::control("quit", -1, quit).before_auth().in_transaction(Immediate),
+    Command::control("reset", 1, reset).before_auth().in_transaction(Immediate),
+    Command::container(
+        "client",
+        &[
+            Command::control("client|id", 2, client_id),
+            Command::control("client|getname", 2, getname),
+            Command::control("client|setname", 3, setname),
+            Command::control("client|help", 2, help),
+        ],
+    ),
+];
+
+fn ping(call: &mut Call, args: Args) -> Outcome {
+    match args {
+        [_] => call.reply.status("PONG"),
+        [_, message] => call.reply.bulk(message),
+        _ => return Err(Error::wrong_arity(call.name)),
+    }
+    Ok(())
+}
+
+fn echo(call: &mut Call, args: Args) -> Outcome {
+    call.reply.bulk(args[1]);
+    Ok(())
+}
+
+fn select(call: &mut Call, args: Args) -> Outcome {
+    call.session.db = args::database(args[1], call.db.databases())?;
+    call.reply.ok();
+    Ok(())
+}
+
+/// `AUTH [username] password`
+fn auth(call: &mut Call, args: Args) -> Outcome {
+    match args {
+        [_, _] if call.config.requirepass.is_none() => {
+            return Err(Error::new(
+                "ERR AUTH <password> called without any password configured for the default user. \
+                 Are you sure your configuration is correct?",
+            ));
+        }
+        [_, password] => authenticate(call, b"default", password)?,
+        [_, user, password] => authenticate(call, user, password)?,
+        _ => return Err(Error::SYNTAX),
+    }
+    call.reply.ok();
+    Ok(())
+}
+
+fn authenticate(call: &mut Call, user: &[u8], password: &[u8]) -> Outcome {
+    let matches =
+        call.config.requirepass.as_ref().is_none_or(|expected| expected.ct_eq(password).into());
+    if user != b"default" || !matches {
+        return Err(Error::new("WRONGPASS invalid username-password pair or user is disabled."));
+    }
+    call.session.authenticated = true;
+    Ok(())
+}
+
+/// `HELLO [protover [AUTH username password] [SETNAME name]]`
+fn hello(call: &mut Call, args: Args) -> Outcome {
+    let protocol = match args.get(1).map(|version| parse_i64(version)) {
+        None => call.reply.protocol,
+        Some(Some(2)) => Protocol::Resp2,
+        Some(Some(3)) => Protocol::Resp3,
+        Some(Some(_)) => return Err(Error::new("NOPROTO unsupported protocol version")),
+        Some(None) => {
+            return Err(Error::new("ERR Protocol version is not an integer or out of range"));
+        }
+    };
+    let (mut credentials, mut name) = (None, None);
+    let mut options = args.get(2..).unwrap_or_default();
+    while let [option, rest @ ..] = options {
+        match (Keyword::new(option).as_str(), rest) {
+            ("AUTH", [user, password, rest @ ..]) => {
+                (credentials, options) = (Some((user, password)), rest)
+            }
+            ("SETNAME", [text, rest @ ..]) => (name, options) = (Some(client_name(text)?), rest),
+            _ => return Err(Error::joined(&[b"ERR Syntax error in HELLO option '", option, b"'"])),
+        }
+    }
+    if let Some((user, password)) = credentials {
+        authenticate(call, user, password)?;
+    }
+    if !call.session.authenticated && call.config.requirepass.is_some() {
+        return Err(Error::new(
+            "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO \
+             <proto> AUTH <user> <pass> option can be used to authenticate the client and select \
+             the RESP protocol version at the same time",
+        ));
+    }
+    if let Some(name) = name {
+        call.session.name = name;
+    }
+    call.reply.protocol = protocol;
+    greet(call);
+    Ok(())
+}
+
+/// Some clients turn features off unless the server is called `redis`.
+fn greet(call: &mut Call) {
+    let reply = &mut *call.reply;
+    reply.map(7);
+    ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|text| reply.bulk(text));
+    reply.integer(if reply.is_resp3() { 3 } else { 2 });
+    reply.bulk("id");
+    reply.integer(call.session.id);
+    ["mode", "standalone", "role", "master", "modules"].iter().for_each(|text| reply.bulk(text));
+    reply.array(0);
+}
+
+fn quit(call: &mut Call, _: Args) -> Outcome {
+    call.reply.ok();
+    call.flow = Flow::Close;
+    Ok(())
+}
+
+fn reset(call: &mut Call, _: Args) -> Outcome {
+    call.session.unwatch(call.db);
+    let fresh = Session::new(call.session.id, call.config.requirepass.is_none());
+    *call.session = Session { wait_offset: call.session.wait_offset, ..fresh };
+    call.reply.protocol = Protocol::Resp2;
+    call.reply.status("RESET");
+    Ok(())
+}
+
+fn client_id(call: &mut Call, _: Args) -> Outcome {
+    call.reply.integer(call.session.id);
+    Ok(())
+}
+
+fn getname(call: &mut Call, _: Args) -> Outcome {
+    call.reply.bulk_or_null(call.session.name.as_ref());
+    Ok(())
+}
+
+fn setname(call: &mut Call, args: Args) -> Outcome {
+    call.session.name = client_name(args[2])?;
+    call.reply.ok();
+    Ok(())
+}
+
+/// An empty name removes the name.
+fn client_name(text: &[u8]) -> Result<Option<Box<[u8]>>, Error> {
+    if !text.iter().all(u8::is_ascii_graphic) {
+        return Err(Error::new(
+            "ERR Client names cannot contain spaces, newlines or special characters.",
+        ));
+    }
+    Ok((!text.is_empty()).then(|| text.into()))
+}
+
+fn help(call: &mut Call, _: Args) -> Outcome {
+    call.help(&[
+        "ID",
+        "    Give this connection's number.",
+        "GETNAME",
+        "    Give this connection's name.",
+        "SETNAME <name>",
+        "    Name this connection.",
+    ])
+}

@@ -1,0 +1,5 @@
+//! Commands on geo.
+
+use crate::engine::Command;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! Commands on hashes.
+
+use crate::engine::Command;
+
+pub const COMMANDS: &[Command] = &[];

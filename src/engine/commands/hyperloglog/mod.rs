@@ -1,0 +1,5 @@
+//! Commands on hyperloglog.
+
+use crate::engine::Command;
+
+pub const COMMANDS: &[Command] = &[];

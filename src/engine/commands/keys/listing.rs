@@ -1,0 +1,45 @@
+//! Finding out which keys there are.
+
+use crate::engine::args::{Scan, ScanOf};
+use crate::engine::{Args, Call, Outcome};
+use crate::resp::glob;
+
+pub fn keys(call: &mut Call, args: Args) -> Outcome {
+    let (start, mut len) = (call.reply.start(), 0);
+    call.db.scan(0, usize::MAX, |entry| {
+        if args[1] == b"*" || glob::matches(args[1], entry.key()) {
+            call.reply.bulk(entry.key());
+            len += 1;
+        }
+    });
+    call.reply.finish(start, |reply| reply.array(len));
+    Ok(())
+}
+
+/// `SCAN cursor [MATCH pattern] [COUNT count] [TYPE type]`
+pub fn scan(call: &mut Call, args: Args) -> Outcome {
+    let (cursor, scan) = (Scan::cursor(args[1])?, Scan::parse(&args[2..], ScanOf::Keys)?);
+    Scan::reply(call.reply, |reply| {
+        let mut len = 0;
+        let cursor = call.db.scan(cursor, scan.count, |entry| {
+            let is_type =
+                |name: &[u8]| name.eq_ignore_ascii_case(entry.value().kind().name().as_bytes());
+            if scan.matches(entry.key()) && scan.type_name.is_none_or(is_type) {
+                reply.bulk(entry.key());
+                len += 1;
+            }
+        });
+        (cursor, len)
+    });
+    Ok(())
+}
+
+pub fn randomkey(call: &mut Call, _: Args) -> Outcome {
+    call.reply.bulk_or_null(call.db.random_key(call.random));
+    Ok(())
+}
+
+pub fn dbsize(call: &mut Call, _: Args) -> Outcome {
+    call.reply.integer(call.db.len());
+    Ok(())
+}

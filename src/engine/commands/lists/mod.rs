@@ -1,0 +1,5 @@
+//! Commands on lists.
+
+use crate::engine::Command;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,35 @@
+//! The handlers, by family. Each family lists its own rows of the command table.
+
+mod bitmaps;
+mod connection;
+mod geo;
+mod hashes;
+mod hyperloglog;
+mod keys;
+mod lists;
+mod server;
+mod sets;
+mod sort;
+mod sorted_sets;
+mod streams;
+mod strings;
+mod transactions;
+
+use super::Command;
+
+pub const FAMILIES: &[&[Command]] = &[
+    bitmaps::COMMANDS,
+    connection::COMMANDS,
+    geo::COMMANDS,
+    hashes::COMMANDS,
+    hyperloglog::COMMANDS,
+    keys::COMMANDS,
+    lists::COMMANDS,
+    server::COMMANDS,
+    sets::COMMANDS,
+    sort::COMMANDS,
+    sorted_sets::COMMANDS,
+    streams::COMMANDS,
+    strings::COMMANDS,
+    transactions::COMMANDS,
+];

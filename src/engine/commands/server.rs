@@ -1,0 +1,190 @@
+//! Commands about the server: its settings, its saves, its state and its end.
+
+use crate::config::ShutdownSave;
+use crate::engine::args::{Keyword, Options};
+use crate::engine::command::InTransaction::Refused;
+use crate::engine::{
+    Args, Call, Command, Error, Flow, Info, Outcome, REDIS_VERSION, SaveKind, Section,
+};
+
+pub const COMMANDS: &[Command] = &[
+    Command::control("info", -1, info),
+    Command::control("time", 1, time),
+    Command::control("save", 1, save).in_transaction(Refused).while_loading(false),
+    Command::control("bgsave", -1, bgsave).while_loading(false),
+    Command::control("bgrewriteaof", 1, bgrewriteaof).while_loading(false),
+    Command::control("lastsave", 1, lastsave),
+    Command::control("shutdown", -1, shutdown).in_transaction(Refused),
+    Command::container(
+        "config",
+        &[
+            Command::control("config|get", -3, config_get),
+            Command::control("config|set", -4, config_set).while_loading(false),
+            Command::control("config|resetstat", 2, config_resetstat),
+            Command::control("config|help", 2, config_help),
+        ],
+    ),
+];
+
+const ALREADY_SAVING: Error = Error::new("ERR Background save already in progress");
+
+fn time(call: &mut Call, _: Args) -> Outcome {
+    let now_ms = call.db.now_ms();
+    call.reply.bulks([now_ms / 1000, now_ms % 1000 * 1000].map(|part| part.to_string()));
+    Ok(())
+}
+
+/// Only the asking client waits.
+fn save(call: &mut Call, _: Args) -> Outcome {
+    call.flow = Flow::Await(call.host.save(SaveKind::Snapshot));
+    Ok(())
+}
+
+/// `BGSAVE [SCHEDULE]`. A rewrite in progress is no reason to refuse: the save follows it.
+fn bgsave(call: &mut Call, args: Args) -> Outcome {
+    match args {
+        [_] => {}
+        [_, option] if Keyword::new(option).as_str() == "SCHEDULE" => {}
+        _ => return Err(Error::SYNTAX),
+    }
+    let texts = ["Background saving started", "Background saving scheduled"];
+    start_save(call, SaveKind::Snapshot, ALREADY_SAVING, texts)
+}
+
+fn bgrewriteaof(call: &mut Call, _: Args) -> Outcome {
+    let busy = Error::new("ERR Background append only file rewriting already in progress");
+    let texts = [
+        "Background append only file rewriting started",
+        "Background append only file rewriting scheduled",
+    ];
+    start_save(call, SaveKind::Rewrite, busy, texts)
+}
+
+fn start_save(
+    call: &mut Call,
+    kind: SaveKind,
+    busy: Error,
+    [started, scheduled]: [&str; 2],
+) -> Outcome {
+    let saving = call.host.saving();
+    if saving == Some(kind) {
+        return Err(busy);
+    }
+    drop(call.host.save(kind));
+    let must_wait = saving.is_some() || call.session.is_executing_transaction;
+    call.reply.status(if must_wait { scheduled } else { started });
+    Ok(())
+}
+
+fn lastsave(call: &mut Call, _: Args) -> Outcome {
+    call.reply.integer(call.host.last_save_ms() / 1000);
+    Ok(())
+}
+
+/// `SHUTDOWN [NOSAVE | SAVE] [NOW] [FORCE] [ABORT]`
+fn shutdown(call: &mut Call, args: Args) -> Outcome {
+    let (mut save, mut force) = (ShutdownSave::Default, false);
+    let mut options = Options(&args[1..]);
+    while let Some(keyword) = options.keyword() {
+        match keyword.as_str() {
+            "SAVE" if save != ShutdownSave::NoSave => save = ShutdownSave::Save,
+            "NOSAVE" if save != ShutdownSave::Save => save = ShutdownSave::NoSave,
+            "FORCE" => force = true,
+            "NOW" => {}
+            "ABORT" if args.len() == 2 => return Err(Error::new("ERR No shutdown in progress.")),
+            _ => return Err(Error::SYNTAX),
+        }
+    }
+    call.flow = Flow::Await(call.host.shut_down(save, force));
+    Ok(())
+}
+
+fn config_get(call: &mut Call, args: Args) -> Outcome {
+    let settings = call.config.matching(&args[2..]);
+    call.reply.map(settings.len());
+    for (name, value) in settings {
+        call.reply.bulk(name);
+        call.reply.bulk(value);
+    }
+    Ok(())
+}
+
+fn config_set(call: &mut Call, args: Args) -> Outcome {
+    let changed = call.config.with_changes(&args[2..]);
+    let changed = changed.map_err(|reason| Error::formatted(format_args!("ERR {reason}")))?;
+    let work = call.host.reconfigure(call.config, &changed);
+    *call.config = changed;
+    call.reply_when_done(work);
+    Ok(())
+}
+
+fn config_resetstat(call: &mut Call, _: Args) -> Outcome {
+    (call.stats.commands, call.stats.error_replies) = (0, 0);
+    call.db.stats = crate::keyspace::Stats { changes: call.db.stats.changes, ..Default::default() };
+    call.host.reset_stats();
+    call.reply.ok();
+    Ok(())
+}
+
+fn config_help(call: &mut Call, _: Args) -> Outcome {
+    call.help(&[
+        "GET <pattern> [<pattern> ...]",
+        "    Give the settings whose names match, with their values.",
+        "SET <name> <value> [<name> <value> ...]",
+        "    Change all of these settings, or none.",
+        "RESETSTAT",
+        "    Set the counters of INFO to zero.",
+    ])
+}
+
+/// INFO never waits for the log, so that it can report a disk that has stalled.
+fn info(call: &mut Call, args: Args) -> Outcome {
+    let mut info = Info::new(&args[1..]);
+    let (db, stats) = (&*call.db, &*call.stats);
+    if let Some(mut fields) = info.section(Section::Server) {
+        fields
+            .add("redis_version", REDIS_VERSION)
+            .add("perdure_version", env!("CARGO_PKG_VERSION"));
+        fields.add("redis_mode", "standalone").add("server_time_usec", db.now_ms() * 1000);
+    }
+    if let Some(mut fields) = info.section(Section::Clients) {
+        fields.add("blocked_clients", stats.blocked_clients);
+    }
+    if let Some(mut fields) = info.section(Section::Memory) {
+        let dataset: usize = db.totals().map(|totals| totals.entry_bytes).sum();
+        let overhead = db.overhead_bytes() + db.capture_backlog_bytes();
+        fields.bytes("used_memory", dataset + overhead).add("used_memory_dataset", dataset);
+        fields.add("used_memory_overhead", overhead);
+        fields.bytes("maxmemory", 0).add("maxmemory_policy", "noeviction");
+    }
+    if let Some(mut fields) = info.section(Section::Stats) {
+        fields
+            .add("total_commands_processed", stats.commands)
+            .add("total_error_replies", stats.error_replies);
+        fields
+            .add("expired_keys", db.stats.expired_keys)
+            .add("expired_subkeys", db.stats.expired_fields);
+        fields
+            .add("keyspace_hits", db.stats.hits.get())
+            .add("keyspace_misses", db.stats.misses.get());
+    }
+    if let Some(mut fields) = info.section(Section::Replication) {
+        fields.add("role", "master").add("connected_slaves", 0);
+    }
+    if let Some(mut fields) = info.section(Section::Cluster) {
+        fields.flag("cluster_enabled", false);
+    }
+    if let Some(mut fields) = info.section(Section::Keyspace) {
+        for (index, totals) in db.totals().enumerate().filter(|(_, totals)| totals.keys > 0) {
+            let (keys, expires) = (totals.keys, totals.keys_with_deadline);
+            let average_ms = totals.average_deadline_ms().saturating_sub(db.now_ms());
+            fields.add(
+                format_args!("db{index}"),
+                format_args!("keys={keys},expires={expires},avg_ttl={average_ms}"),
+            );
+        }
+    }
+    call.host.describe(&mut info, db.stats.changes);
+    call.reply.verbatim(&info.into_text());
+    Ok(())
+}

@@ -1,0 +1,5 @@
+//! Commands on sets.
+
+use crate::engine::Command;
+
+pub const COMMANDS: &[Command] = &[];

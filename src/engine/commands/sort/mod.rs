@@ -1,0 +1,5 @@
+//! Commands on sort.
+
+use crate::engine::Command;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! Commands on streams.
+
+use crate::engine::Command;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! Commands on strings.
+
+use crate::engine::Command;
+
+pub const COMMANDS: &[Command] = &[];

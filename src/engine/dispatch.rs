@@ -1,0 +1,238 @@
+//! Takes a request from its checks, through its handler, into the journal.
+
+use super::command::{Action, InTransaction};
+use super::{
+    Access, Admission, Call, Command, Engine, Error, Flow, Host, Outcome, Plan, Session, table,
+};
+use crate::resp::{Limits, Parser, Reply, Request};
+
+/// A batch ends early once its replies pass this size, so that they can be sent.
+const MAX_BATCH_REPLY_BYTES: usize = 1 << 20;
+
+/// Who is asking, and where the answer goes.
+pub(super) struct Client<'a> {
+    pub session: &'a mut Session,
+    pub reply: &'a mut Reply,
+    pub host: &'a dyn Host,
+}
+
+impl Engine {
+    /// Runs requests until one changes the flow. Returns the bytes of those that ran.
+    pub fn run(
+        &mut self,
+        plan: &Plan,
+        session: &mut Session,
+        reply: &mut Reply,
+        host: &dyn Host,
+    ) -> (usize, Flow) {
+        let mut client = Client { session, reply, host };
+        let reply_limit = client.reply.bytes.len() + MAX_BATCH_REPLY_BYTES;
+        self.keyspace.select(client.session.db);
+        plan.prefetch(&self.keyspace);
+        let mut used_bytes = 0;
+        for (request, command) in plan.iter() {
+            used_bytes += request.bytes.len();
+            if request.args.is_empty() {
+                continue;
+            }
+            let flow = self.dispatch(request, command, &mut client);
+            let wait_offset = self.end_unit(true);
+            client.session.wait_offset = client.session.wait_offset.max(wait_offset);
+            self.serve_blocked(host);
+            if !matches!(flow, Flow::Continue) || client.reply.bytes.len() > reply_limit {
+                return (used_bytes, flow);
+            }
+        }
+        (used_bytes, Flow::Continue)
+    }
+
+    #[inline]
+    fn dispatch(
+        &mut self,
+        request: Request,
+        command: Option<&'static Command>,
+        client: &mut Client,
+    ) -> Flow {
+        let Some(command) = command else {
+            // A web page can make a browser send commands in the body of an HTTP request.
+            if [&b"post"[..], b"host:"]
+                .iter()
+                .any(|word| word.eq_ignore_ascii_case(request.args[0]))
+            {
+                return Flow::Close;
+            }
+            return self.refuse(table::unknown(request.args), None, client);
+        };
+        if let Err(error) = self.admit(command, request, client.session) {
+            return self.refuse(error, Some(command), client);
+        }
+        match &mut client.session.transaction {
+            Some(transaction) if command.in_transaction == InTransaction::Queued => {
+                if !transaction.failed {
+                    transaction.requests.extend_from_slice(request.bytes);
+                    transaction.access = transaction.access.max(command.access);
+                }
+                client.reply.status("QUEUED");
+                Flow::Continue
+            }
+            _ => {
+                let reply_start = client.reply.bytes.len();
+                let mut flow = self.call(command, request, client);
+                if let Flow::Block(block) = &mut flow {
+                    block.complete(command, request, client.reply.bytes.split_off(reply_start));
+                }
+                flow
+            }
+        }
+    }
+
+    #[inline]
+    fn admit(&self, command: &Command, request: Request, session: &Session) -> Outcome {
+        if !command.accepts(request.args.len()) {
+            return Err(Error::wrong_arity(command.name));
+        }
+        if !session.authenticated && !command.before_auth && self.config.requirepass.is_some() {
+            return Err(Error::new("NOAUTH Authentication required."));
+        }
+        if matches!(self.admission, Admission::Loading) && !command.while_loading {
+            return Err(Error::LOADING);
+        }
+        match (&session.transaction, command.action) {
+            (Some(_), _) if command.in_transaction == InTransaction::Refused => {
+                Err(Error::new("ERR Command not allowed inside a transaction"))
+            }
+            (Some(transaction), Action::Exec) => self.admission.check(transaction.access),
+            _ => self.admission.check(command.access),
+        }
+    }
+
+    #[cold]
+    fn refuse(&mut self, error: Error, command: Option<&Command>, client: &mut Client) -> Flow {
+        self.stats.error_replies += 1;
+        if command.is_some_and(|command| matches!(command.action, Action::Exec)) {
+            client.session.transaction = None;
+            client.session.unwatch(&mut self.keyspace);
+            let reason = error.text().strip_prefix(b"ERR ").unwrap_or(error.text());
+            client.reply.error(&[b"EXECABORT Transaction discarded because of: ", reason].concat());
+        } else {
+            client.session.transaction.iter_mut().for_each(|transaction| transaction.failed = true);
+            client.reply.error(error.text());
+        }
+        Flow::Continue
+    }
+
+    /// Runs an admitted command and adds what it did to the unit in progress.
+    #[inline]
+    pub(super) fn call(
+        &mut self,
+        command: &'static Command,
+        request: Request,
+        client: &mut Client,
+    ) -> Flow {
+        let (db, changes) = (client.session.db, self.keyspace.stats.changes);
+        let reply_start = client.reply.bytes.len();
+        self.stats.commands += 1;
+        let (outcome, flow) = self.invoke(command, request, client);
+        if let Err(error) = outcome {
+            self.stats.error_replies += 1;
+            client.reply.bytes.truncate(reply_start);
+            client.reply.error(error.text());
+        }
+        if matches!(command.action, Action::Exec) {
+            return flow;
+        }
+        let changed = self.keyspace.stats.changes != changes;
+        if self.keyspace.has_due() {
+            if changed || self.admission.check(Access::Delete).is_ok() {
+                self.keyspace.reap_due(changed);
+            }
+            self.keyspace.forget_due();
+        }
+        self.journal_expiry();
+        if !self.effects.is_empty() {
+            self.journal.record_effects(db, &self.effects);
+            self.effects.clear();
+        } else if changed {
+            self.journal.record_request(db, request.bytes);
+        }
+        // A write that changed nothing still tells the client about the data.
+        if changed || command.access != Access::Read {
+            self.keyspace.pending.read_everything();
+        }
+        flow
+    }
+
+    #[inline]
+    pub(super) fn invoke(
+        &mut self,
+        command: &'static Command,
+        request: Request,
+        client: &mut Client,
+    ) -> (Outcome, Flow) {
+        self.keyspace.stats.counts_lookups = command.access == Access::Read;
+        let Action::Run(handler) = command.action else {
+            return (self.exec(client), Flow::Continue);
+        };
+        self.keyspace.select(client.session.db);
+        let mut call = Call {
+            db: &mut self.keyspace,
+            reply: client.reply,
+            effects: &mut self.effects,
+            config: &mut self.config,
+            random: &mut self.random,
+            session: client.session,
+            stats: &mut self.stats,
+            host: client.host,
+            name: command.name,
+            may_write: matches!(self.admission, Admission::All),
+            flow: Flow::Continue,
+        };
+        (handler(&mut call, request.args), call.flow)
+    }
+
+    fn exec(&mut self, client: &mut Client) -> Outcome {
+        let transaction =
+            client.session.transaction.take().ok_or(Error::new("ERR EXEC without MULTI"))?;
+        self.keyspace.stats.counts_lookups = false;
+        let watches_hold = client.session.watches_hold(&mut self.keyspace);
+        self.keyspace.forget_due();
+        client.session.unwatch(&mut self.keyspace);
+        if transaction.failed {
+            return Err(Error::new("EXECABORT Transaction discarded because of previous errors."));
+        }
+        if !watches_hold {
+            client.reply.null_array();
+            return Ok(());
+        }
+        let queued = Parser::default().parse(&transaction.requests, Limits::NONE, usize::MAX);
+        let queued = queued.expect("these bytes were parsed before");
+        client.reply.array(queued.len());
+        client.session.is_executing_transaction = true;
+        for request in queued.iter() {
+            // A command that would block has written its reply for a timeout, which stands.
+            self.call(table::find(request.args).expect("it was found before"), request, client);
+        }
+        client.session.is_executing_transaction = false;
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn journal_expiry(&mut self) {
+        if !self.keyspace.expired.is_empty() {
+            self.keyspace
+                .expired
+                .drain(..)
+                .for_each(|expired| self.journal.record_expiry(&expired));
+        }
+    }
+
+    /// Returns the log offset that the unit's reply must wait for.
+    #[inline]
+    pub(super) fn end_unit(&mut self, atomic: bool) -> u64 {
+        self.journal.end_unit(atomic);
+        let pending = &mut self.keyspace.pending;
+        // The log is acknowledged in whole units, so any offset past a unit's start covers it all.
+        pending.stamp = self.journal.offset() + 1;
+        pending.take_revealed().min(self.journal.logged_end())
+    }
+}

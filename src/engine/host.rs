@@ -1,0 +1,75 @@
+//! What the engine asks of the server around it, since it has no sockets, files or clock itself.
+//!
+//! These calls come with the engine's lock held: they only note a request or read a status.
+
+use std::pin::Pin;
+
+use super::Error;
+use super::info::Info;
+use crate::config::{Config, ShutdownSave};
+
+/// Work that goes on outside the lock, and that the asking client waits for.
+pub type Deferred = Pin<Box<dyn Future<Output = Result<(), Error>> + Send>>;
+
+/// Which command asked for a snapshot. The work is the same; INFO reports it under that name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SaveKind {
+    Snapshot,
+    Rewrite,
+}
+
+pub trait Host {
+    /// The kind of the snapshot being written or about to be.
+    fn saving(&self) -> Option<SaveKind>;
+
+    /// Asks for a snapshot that holds every write so far. Dropping the result does not cancel it.
+    fn save(&self, kind: SaveKind) -> Deferred;
+
+    fn last_save_ms(&self) -> u64;
+
+    /// Returns work to wait for, if the new settings are not in force at once.
+    fn reconfigure(&self, old: &Config, new: &Config) -> Option<Deferred>;
+
+    /// The result comes only if the server could not stop. With `force`, a failed save does not stop it.
+    fn shut_down(&self, save: ShutdownSave, force: bool) -> Deferred;
+
+    /// Adds the fields that only the host knows. `changes` counts the changes since the start.
+    fn describe(&self, info: &mut Info, changes: u64);
+
+    fn reset_stats(&self);
+}
+
+/// The host of an engine that only replays a log or runs data commands.
+pub struct NoHost;
+
+impl NoHost {
+    fn refuse() -> Deferred {
+        Box::pin(std::future::ready(Err(Error::new("ERR this command needs a running server"))))
+    }
+}
+
+impl Host for NoHost {
+    fn saving(&self) -> Option<SaveKind> {
+        None
+    }
+
+    fn save(&self, _: SaveKind) -> Deferred {
+        Self::refuse()
+    }
+
+    fn last_save_ms(&self) -> u64 {
+        0
+    }
+
+    fn reconfigure(&self, _: &Config, _: &Config) -> Option<Deferred> {
+        None
+    }
+
+    fn shut_down(&self, _: ShutdownSave, _: bool) -> Deferred {
+        Self::refuse()
+    }
+
+    fn describe(&self, _: &mut Info, _: u64) {}
+
+    fn reset_stats(&self) {}
+}

@@ -1,0 +1,116 @@
+//! Runs commands against the keyspace, one at a time and in one order, and journals their effects.
+//!
+//! The engine has no sockets, files or clock. Its owner sets the time, takes the journal's bytes,
+//! and holds each reply back until the log is acknowledged through the session's `wait_offset`.
+
+mod args;
+mod blocking;
+mod call;
+mod command;
+mod commands;
+mod dispatch;
+mod error;
+mod host;
+mod info;
+mod journal;
+mod plan;
+mod replay;
+mod session;
+mod table;
+
+pub use blocking::{Block, Link, Served};
+pub use call::{Args, Call, Flow, Outcome};
+pub use command::{Access, Command, Keys};
+pub use error::Error;
+pub use host::{Deferred, Host, NoHost, SaveKind};
+pub use info::{Info, Section};
+pub use journal::{Effects, Journal};
+pub use plan::{MAX_BATCH_REQUESTS, Plan};
+pub use replay::{ReplayError, Replayer};
+pub use session::Session;
+
+use crate::config::Config;
+use crate::keyspace::{Keyspace, Sweep};
+
+/// The version of Redis whose behaviour clients may expect.
+pub const REDIS_VERSION: &str = "8.8.0";
+
+pub struct Engine {
+    pub keyspace: Keyspace,
+    pub journal: Journal,
+    pub config: Config,
+    pub admission: Admission,
+    effects: Effects,
+    blocked: blocking::Blocked,
+    random: fastrand::Rng,
+    stats: Stats,
+}
+
+/// Which commands are let in.
+#[derive(Clone, Default)]
+pub enum Admission {
+    #[default]
+    All,
+    /// Commands that need more than this get the error.
+    UpTo(Access, Error),
+    Loading,
+}
+
+#[derive(Default)]
+pub struct Stats {
+    commands: u64,
+    error_replies: u64,
+    blocked_clients: usize,
+}
+
+impl Admission {
+    #[inline]
+    fn check(&self, access: Access) -> Outcome {
+        match self {
+            Self::UpTo(allowed, refusal) if access > *allowed => Err(refusal.clone()),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Engine {
+    pub fn new(keyspace: Keyspace, config: Config) -> Self {
+        Self {
+            keyspace,
+            journal: Journal::default(),
+            config,
+            admission: Admission::All,
+            effects: Effects::default(),
+            blocked: blocking::Blocked::default(),
+            random: fastrand::Rng::new(),
+            stats: Stats::default(),
+        }
+    }
+
+    /// Continues the log at `offset` with recovered data, before any client has touched a key.
+    pub fn install(&mut self, keyspace: Keyspace, offset: u64) {
+        self.keyspace = keyspace;
+        self.keyspace.stats = Default::default();
+        self.journal = Journal::starting_at(offset);
+        self.admission = Admission::All;
+        self.end_unit(true);
+    }
+
+    /// One step of active expiry.
+    pub fn sweep(&mut self, host: &dyn Host) -> Sweep {
+        if self.admission.check(Access::Delete).is_err() {
+            return Sweep { wrapped: true, ..Sweep::default() };
+        }
+        let sweep = self.keyspace.sweep();
+        self.journal_expiry();
+        self.end_unit(false);
+        self.serve_blocked(host);
+        sweep
+    }
+
+    /// Forgets a client that has gone.
+    pub fn disconnect(&mut self, session: &mut Session) {
+        session.unwatch(&mut self.keyspace);
+        self.unpark(session.id);
+    }
+}

@@ -1,0 +1,64 @@
+//! A batch of requests with their commands looked up, which needs no lock.
+
+use super::command::Action;
+use super::{Access, Command, Session, table};
+use crate::keyspace::Keyspace;
+use crate::resp::{Batch, Request};
+
+/// Enough to overlap the cache misses of lookups, and few enough to keep the lock briefly.
+pub const MAX_BATCH_REQUESTS: usize = 32;
+
+pub struct Plan<'a> {
+    batch: &'a Batch<'a>,
+    commands: [Option<&'static Command>; MAX_BATCH_REQUESTS],
+}
+
+impl<'a> Plan<'a> {
+    #[inline]
+    pub fn new(batch: &'a Batch<'a>) -> Self {
+        let mut commands = [None; MAX_BATCH_REQUESTS];
+        // Pipelines tend to repeat one command.
+        let mut previous: Option<(&[u8], &'static Command)> = None;
+        for (slot, request) in commands.iter_mut().zip(batch.iter()) {
+            let Some(&name) = request.args.first() else { continue };
+            *slot = match previous {
+                Some((same, command)) if same == name => Some(command),
+                _ => table::find(request.args),
+            };
+            let repeatable = |command: &&Command| {
+                command.name.len() == name.len() && command.subcommands.is_empty()
+            };
+            previous = slot.filter(repeatable).map(|command| (name, command));
+        }
+        Self { batch, commands }
+    }
+
+    /// Whether running this may add to the log.
+    pub fn may_write(&self, session: &Session) -> bool {
+        let queued = session.transaction.as_ref().map_or(Access::Read, |queue| queue.access);
+        self.commands.iter().flatten().any(|command| match command.action {
+            Action::Exec => queued != Access::Read,
+            Action::Run(_) => command.access != Access::Read,
+        })
+    }
+
+    #[inline]
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Request<'a>, Option<&'static Command>)> {
+        self.batch.iter().zip(self.commands.iter().copied())
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, keyspace: &Keyspace) {
+        let mut keys = [&[][..]; 2 * MAX_BATCH_REQUESTS];
+        let mut count = 0;
+        for (request, command) in self.iter() {
+            let Some(command) = command else { continue };
+            command.keys.visit(request.args, |key| {
+                keys.get_mut(count).map(|slot| (*slot, count) = (key, count + 1)).is_some()
+            });
+        }
+        if count > 1 {
+            keyspace.prefetch(keys[..count].iter().copied());
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! What the engine knows of one client.
+
+use super::Access;
+use crate::keyspace::Keyspace;
+
+#[derive(Default)]
+pub struct Session {
+    pub id: u64,
+    pub db: usize,
+    pub authenticated: bool,
+    pub name: Option<Box<[u8]>>,
+    /// The replies so far may be sent once the log is acknowledged through this offset.
+    pub wait_offset: u64,
+    pub(super) is_replay: bool,
+    pub(super) transaction: Option<Transaction>,
+    pub(super) is_executing_transaction: bool,
+    pub(super) watched: Vec<Watched>,
+}
+
+/// The commands queued since MULTI.
+#[derive(Default)]
+pub(super) struct Transaction {
+    pub requests: Vec<u8>,
+    /// The most that any of them needs.
+    pub access: Access,
+    /// One was refused, so EXEC will be too.
+    pub failed: bool,
+}
+
+pub(super) struct Watched {
+    pub db: usize,
+    pub key: Box<[u8]>,
+    pub version: u64,
+    pub existed: bool,
+}
+
+impl Session {
+    pub fn new(id: u64, authenticated: bool) -> Self {
+        Self { id, authenticated, ..Self::default() }
+    }
+
+    /// The memory that a transaction's queue holds.
+    pub fn queued_bytes(&self) -> usize {
+        self.transaction.as_ref().map_or(0, |transaction| transaction.requests.len())
+    }
+
+    pub(super) fn unwatch(&mut self, keyspace: &mut Keyspace) {
+        self.watched
+            .drain(..)
+            .for_each(|watched| keyspace.interests.unwatch(watched.db, &watched.key));
+    }
+
+    /// Whether no watched key has changed or expired. Like any read, this reveals those keys.
+    pub(super) fn watches_hold(&self, keyspace: &mut Keyspace) -> bool {
+        self.watched.iter().all(|watched| {
+            keyspace.select(watched.db);
+            keyspace.lookup(&watched.key).is_some() == watched.existed
+                && keyspace.interests.version(watched.db, &watched.key) == Some(watched.version)
+        })
+    }
+}

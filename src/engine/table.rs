@@ -1,0 +1,66 @@
+//! Finds a request's command.
+
+use std::sync::LazyLock;
+
+use ahash::HashMap;
+
+use super::call::Args;
+use super::commands::FAMILIES;
+use super::{Command, Error};
+
+/// A name in lower case, padded with zeros, with its length last.
+type Name = [u8; 24];
+
+static BY_NAME: LazyLock<HashMap<Name, &'static Command>> = LazyLock::new(|| {
+    let named = |command: &'static Command| Some((name(command.name.as_bytes())?, command));
+    all().map(|command| named(command).expect("command names are short")).collect()
+});
+
+/// Every command, without subcommands.
+pub fn all() -> impl Iterator<Item = &'static Command> {
+    FAMILIES.iter().flat_map(|family| family.iter())
+}
+
+/// The command or subcommand that `args` name, whatever their number.
+#[inline]
+pub fn find(args: Args) -> Option<&'static Command> {
+    let command = *BY_NAME.get(&name(args.first()?)?)?;
+    let Some(wanted) = args.get(1).filter(|_| !command.subcommands.is_empty()) else {
+        return Some(command);
+    };
+    let own_name = |sub: &Command| &sub.name.as_bytes()[command.name.len() + 1..];
+    command.subcommands.iter().find(|sub| own_name(sub).eq_ignore_ascii_case(wanted))
+}
+
+/// The error for arguments that `find` does not know.
+#[cold]
+pub fn unknown(args: Args) -> Error {
+    const QUOTED_BYTES: usize = 128;
+    // Redis quotes C strings, which end at a zero byte.
+    fn quoted(arg: &[u8], limit: usize) -> &[u8] {
+        let arg = &arg[..arg.len().min(limit)];
+        &arg[..memchr::memchr(0, arg).unwrap_or(arg.len())]
+    }
+    if let Some(container) = find(&args[..1]) {
+        let hint = format!("'. Try {} HELP.", container.name.to_uppercase());
+        let subcommand = quoted(args[1], QUOTED_BYTES);
+        return Error::joined(&[b"ERR unknown subcommand '", subcommand, hint.as_bytes()]);
+    }
+    let mut shown = Vec::new();
+    for arg in &args[1..] {
+        let Some(room @ 1..) = QUOTED_BYTES.checked_sub(shown.len()) else { break };
+        shown.extend([b"'", quoted(arg, room), b"' "].concat());
+    }
+    let lead: &[u8] = if args.len() > 1 { b"', with args beginning with: " } else { b"'" };
+    Error::joined(&[b"ERR unknown command '", quoted(args[0], QUOTED_BYTES), lead, &shown])
+}
+
+#[inline]
+fn name(text: &[u8]) -> Option<Name> {
+    let mut name = Name::default();
+    let (len, letters) = name.split_last_mut()?;
+    letters.get_mut(..text.len())?.copy_from_slice(text);
+    *len = text.len() as u8;
+    name.make_ascii_lowercase();
+    Some(name)
+}

@@ -1,0 +1,50 @@
+//! Builds partitions apart from any keyspace, so that threads can load them without locks.
+
+use super::Keyspace;
+use super::entry::{Contents, Entry};
+use super::hash::{KeyHasher, PARTITIONS};
+use super::partition::Partition;
+use crate::value::Malformed;
+
+pub struct PartitionLoader {
+    db: usize,
+    index: usize,
+    partition: Partition,
+    hasher: KeyHasher,
+}
+
+impl PartitionLoader {
+    pub fn new(db: usize, index: usize, expected_keys: usize, hasher: KeyHasher) -> Self {
+        Self { db, index, partition: Partition::new(expected_keys), hasher }
+    }
+
+    #[inline]
+    pub fn add(
+        &mut self,
+        key: &[u8],
+        contents: Contents,
+        deadline_ms: Option<u64>,
+    ) -> Result<(), Malformed> {
+        let hash = self.hasher.hash(key);
+        if hash.partition() != self.index {
+            return Err(Malformed("a key is in the wrong partition"));
+        }
+        let segment = self.partition.segment(hash);
+        segment.prefetch_slot(hash.tag());
+        let entry = Entry::new(key, contents, deadline_ms);
+        if segment.find(hash.tag(), key).is_ok() {
+            return Err(Malformed("a key is stored twice"));
+        }
+        self.partition.insert(hash, entry, &self.hasher);
+        Ok(())
+    }
+}
+
+impl Keyspace {
+    /// Puts a loaded partition in its place, in a new keyspace with the loader's hasher.
+    pub fn install(&mut self, loaded: PartitionLoader) {
+        let partitions = &mut self.tables[loaded.db].partitions;
+        partitions.resize_with(PARTITIONS, || Partition::new(0));
+        partitions[loaded.index] = loaded.partition;
+    }
+}

@@ -1,0 +1,213 @@
+//! The databases: keys, values and deadlines.
+//!
+//! - Reads hide what has expired and change nothing; `expiry` deletes it afterwards.
+//! - Every write goes through `write`, which does capture, WATCH, wake-ups and accounting.
+//! - Time is passed in, and stands still for a command or a transaction.
+
+mod capture;
+mod entry;
+mod expiry;
+mod hash;
+mod interest;
+mod load;
+mod partition;
+mod pending;
+mod segment;
+mod table;
+mod write;
+
+use std::cell::{Cell, RefCell};
+
+pub use capture::{Piece, RECORD_HAS_DEADLINE, RECORD_IS_PAGED, RECORD_KIND};
+pub use entry::{Contents, Entry};
+pub use expiry::{Expired, Sweep};
+pub use hash::{KeyHasher, PARTITIONS};
+pub use load::PartitionLoader;
+pub use partition::Totals;
+pub use write::{Edit, Expiry, Item};
+
+use crate::value::{Layout, View};
+
+/// The key holds a value of another type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WrongType;
+
+/// Something large, to be dropped off the serving path.
+pub type Garbage = Box<dyn Send>;
+
+pub struct Keyspace {
+    tables: Vec<table::Table>,
+    selected: usize,
+    hasher: KeyHasher,
+    now_ms: u64,
+    expiry_ms: u64,
+    capture: Option<capture::Capture>,
+    sweep: expiry::SweepCursor,
+    /// Keys in which a read met something expired.
+    due: RefCell<Vec<(usize, Box<[u8]>)>>,
+    /// Holds a packed value while it is edited.
+    scratch: Vec<u8>,
+    /// Deletions for time, which the engine has yet to log.
+    pub expired: Vec<Expired>,
+    pub garbage: Vec<Garbage>,
+    pub pending: pending::Pending,
+    pub interests: interest::Interests,
+    pub stats: Stats,
+}
+
+#[derive(Clone, Default)]
+pub struct Stats {
+    /// Changes that commands made, which leaves out expiry.
+    pub changes: u64,
+    pub expired_keys: u64,
+    pub expired_fields: u64,
+    pub hits: Cell<u64>,
+    pub misses: Cell<u64>,
+    /// As in Redis, the lookups of write commands are neither hits nor misses.
+    pub counts_lookups: bool,
+}
+
+impl Keyspace {
+    pub fn new(databases: usize, hasher: KeyHasher) -> Self {
+        Self {
+            tables: (0..databases).map(|_| table::Table::default()).collect(),
+            selected: 0,
+            hasher,
+            now_ms: 0,
+            expiry_ms: 0,
+            capture: None,
+            sweep: expiry::SweepCursor::default(),
+            due: RefCell::default(),
+            scratch: Vec::new(),
+            expired: Vec::new(),
+            garbage: Vec::new(),
+            pending: pending::Pending::default(),
+            interests: interest::Interests::default(),
+            stats: Stats::default(),
+        }
+    }
+
+    pub fn databases(&self) -> usize {
+        self.tables.len()
+    }
+
+    pub fn hasher(&self) -> &KeyHasher {
+        &self.hasher
+    }
+
+    /// Picks the database that the other methods work on. `db` must be below `databases`.
+    #[inline]
+    pub fn select(&mut self, db: usize) {
+        self.selected = db;
+    }
+
+    #[inline]
+    pub fn selected(&self) -> usize {
+        self.selected
+    }
+
+    /// With `expires` false every key and field counts as live, as replay needs.
+    pub fn set_time(&mut self, now_ms: u64, expires: bool) {
+        self.now_ms = now_ms;
+        self.expiry_ms = if expires { now_ms } else { 0 };
+    }
+
+    /// In replay, the time at which the command first ran.
+    #[inline]
+    pub fn now_ms(&self) -> u64 {
+        self.now_ms
+    }
+
+    /// Whatever has a deadline before this is expired. It is 0 in replay.
+    #[inline]
+    pub fn expiry_ms(&self) -> u64 {
+        self.expiry_ms
+    }
+
+    /// Whether giving a key or field this deadline deletes it at once. Never so in replay.
+    #[inline]
+    pub fn is_past(&self, deadline_ms: u64) -> bool {
+        self.expiry_ms > 0 && deadline_ms <= self.expiry_ms
+    }
+
+    /// The key's entry, of any type, unless it is missing or expired.
+    #[inline]
+    pub fn lookup(&self, key: &[u8]) -> Option<&Entry> {
+        let hash = self.hasher.hash(key);
+        self.pending.read(hash);
+        let found = self.table().find(hash, key).map(|(_, entry)| entry);
+        let entry = found.filter(|entry| self.is_visible(entry));
+        let counter = if entry.is_some() { &self.stats.hits } else { &self.stats.misses };
+        counter.set(counter.get() + u64::from(self.stats.counts_lookups));
+        entry
+    }
+
+    #[inline]
+    pub fn get<L: Layout>(&self, key: &[u8]) -> Result<Option<View<'_, L>>, WrongType> {
+        self.lookup(key).map(|entry| entry.value().view().ok_or(WrongType)).transpose()
+    }
+
+    /// Counts keys that have expired but are not deleted yet, as Redis does.
+    pub fn len(&self) -> usize {
+        self.pending.read_everything();
+        self.table().totals().keys
+    }
+
+    /// Visits the live ones among about `count` keys, and returns the next cursor, or 0 at the end.
+    pub fn scan<'a>(&'a self, cursor: u64, count: usize, mut visit: impl FnMut(&'a Entry)) -> u64 {
+        self.pending.read_everything();
+        self.table().scan(cursor, count, |entry| {
+            if self.is_visible(entry) {
+                visit(entry);
+            }
+        })
+    }
+
+    pub fn random_key(&self, random: &mut fastrand::Rng) -> Option<&[u8]> {
+        let len = self.len();
+        let picks = (0..len.min(100)).filter_map(|_| self.table().nth(random.usize(..len)));
+        let mut live = picks.into_iter().find(|entry| self.is_visible(entry));
+        // Nearly everything has expired, so look for what has not.
+        let mut cursor = 0;
+        while live.is_none() {
+            cursor = self.table().scan(cursor, 64, |entry| {
+                live = live.or(Some(entry).filter(|entry| !self.is_expired(entry)));
+            });
+            if cursor == 0 {
+                break;
+            }
+        }
+        live.map(Entry::key)
+    }
+
+    /// Loads what looking up these keys will touch, so that their cache misses overlap.
+    #[inline]
+    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
+        let mut targets = [None; 64];
+        for (target, key) in targets.iter_mut().zip(keys) {
+            let hash = self.hasher.hash(key);
+            let Some(segment) = self.table().segment(hash) else { return };
+            segment.prefetch_slot(hash.tag());
+            *target = Some((segment, hash.tag()));
+        }
+        targets
+            .iter()
+            .map_while(|target| *target)
+            .for_each(|(segment, tag)| segment.prefetch_entry(tag));
+    }
+
+    /// Each database's totals. They may count writes that are not durable yet.
+    pub fn totals(&self) -> impl Iterator<Item = Totals> {
+        self.tables.iter().map(table::Table::totals)
+    }
+
+    /// The memory of the tables themselves, without their entries.
+    pub fn overhead_bytes(&self) -> usize {
+        self.tables.iter().map(table::Table::overhead_bytes).sum()
+    }
+
+    #[inline]
+    fn table(&self) -> &table::Table {
+        &self.tables[self.selected]
+    }
+}

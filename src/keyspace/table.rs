@@ -1,0 +1,118 @@
+//! One database's keys. Every change to an entry passes `edit` or `remove`, which capture it first.
+
+use super::capture::TableCapture;
+use super::entry::Entry;
+use super::hash::{KeyHash, KeyHasher, PARTITIONS};
+use super::partition::{Partition, Totals};
+use super::segment::Segment;
+
+#[derive(Default)]
+pub struct Table {
+    /// Empty until the first key arrives, so that an unused database costs nothing.
+    pub(super) partitions: Vec<Partition>,
+    pub(super) epoch: bool,
+    /// Travels with the table through a swap or a flush.
+    pub(super) capture: Option<Box<TableCapture>>,
+}
+
+/// Where an entry is, until the next insertion or removal.
+#[derive(Clone, Copy)]
+pub struct Place {
+    partition: usize,
+    segment: usize,
+    slot: usize,
+}
+
+impl Table {
+    #[inline]
+    pub fn segment(&self, hash: KeyHash) -> Option<&Segment> {
+        Some(self.partitions.get(hash.partition())?.segment(hash))
+    }
+
+    #[inline]
+    pub fn find(&self, hash: KeyHash, key: &[u8]) -> Option<(Place, &Entry)> {
+        let partition = self.partitions.get(hash.partition())?;
+        let index = partition.segment_index(hash);
+        let segment = &partition.segments[index];
+        let slot = segment.find(hash.tag(), key).ok()?;
+        Some((Place { partition: hash.partition(), segment: index, slot }, segment.get(slot)?))
+    }
+
+    /// Adds an entry whose key is not here yet.
+    #[inline]
+    pub fn insert(&mut self, hash: KeyHash, mut entry: Entry, hasher: &KeyHasher) {
+        if self.partitions.is_empty() {
+            self.partitions.resize_with(PARTITIONS, || Partition::new(0));
+        }
+        entry.set_epoch(self.epoch);
+        self.partitions[hash.partition()].insert(hash, entry, hasher);
+    }
+
+    #[inline]
+    pub fn edit<R>(&mut self, place: Place, edit: impl FnOnce(&mut Entry) -> R) -> R {
+        self.capture_before_write(place);
+        self.partitions[place.partition].edit(place.segment, place.slot, edit)
+    }
+
+    pub fn remove(&mut self, place: Place) -> Entry {
+        self.capture_before_write(place);
+        self.partitions[place.partition].remove(place.segment, place.slot)
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.partitions.iter().fold(Totals::default(), |sum, partition| Totals {
+            keys: sum.keys + partition.totals.keys,
+            keys_with_deadline: sum.keys_with_deadline + partition.totals.keys_with_deadline,
+            deadline_sum_ms: sum.deadline_sum_ms + partition.totals.deadline_sum_ms,
+            entry_bytes: sum.entry_bytes + partition.totals.entry_bytes,
+        })
+    }
+
+    pub fn overhead_bytes(&self) -> usize {
+        self.partitions.iter().map(Partition::overhead_bytes).sum()
+    }
+
+    /// Visits about `count` entries from `cursor` on, and returns the next cursor, or 0 at the end.
+    ///
+    /// A key's cursor position never goes down: a split keeps its tag and can only move it to a
+    /// later segment. So a key that stays is never missed, though it may come twice.
+    pub fn scan<'a>(&'a self, cursor: u64, count: usize, mut visit: impl FnMut(&'a Entry)) -> u64 {
+        let mut visited = 0;
+        let mut next = KeyHash::from_cursor(cursor);
+        while let Some(position) = next {
+            let Some(segment) = self.segment(position) else { break };
+            let entries = segment.iter_from(position.tag());
+            entries.clone().take(count.saturating_sub(visited)).for_each(Entry::prefetch);
+            let mut last_tag = None;
+            for entry in entries {
+                if visited >= count && last_tag != Some(entry.tag()) {
+                    return position.with_tag(entry.tag()).cursor();
+                }
+                last_tag = Some(entry.tag());
+                visited += 1;
+                visit(entry);
+            }
+            next = position.next_segment(segment.depth);
+        }
+        0
+    }
+
+    /// The entry at `index` in an order that is fixed while the table is unchanged.
+    pub fn nth(&self, mut index: usize) -> Option<&Entry> {
+        let mut holds = |len: usize| index.checked_sub(len).map(|rest| index = rest).is_none();
+        let partition = self.partitions.iter().find(|partition| holds(partition.totals.keys))?;
+        let segment = partition.segments.iter().find(|segment| holds(segment.len()))?;
+        segment.iter_from(0).nth(index)
+    }
+
+    #[inline]
+    fn capture_before_write(&mut self, place: Place) {
+        if let Some(capture) = &mut self.capture
+            && let Some(entry) =
+                self.partitions[place.partition].segments[place.segment].get_mut(place.slot)
+            && entry.epoch() != self.epoch
+        {
+            capture.copy(place.partition, entry);
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Builds replies in the protocol version that the client chose.
+
+use super::encode;
+use super::float::FloatText;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Protocol {
+    #[default]
+    Resp2,
+    Resp3,
+}
+
+/// The replies of one client that have not been sent yet.
+#[derive(Default)]
+pub struct Reply {
+    pub bytes: Vec<u8>,
+    pub protocol: Protocol,
+}
+
+/// Where an aggregate starts whose length is known only after its elements are written.
+#[must_use]
+pub struct Unsized(usize);
+
+impl Reply {
+    #[inline]
+    pub fn is_resp3(&self) -> bool {
+        self.protocol == Protocol::Resp3
+    }
+
+    #[inline]
+    pub fn ok(&mut self) {
+        self.bytes.extend_from_slice(b"+OK\r\n");
+    }
+
+    pub fn status(&mut self, text: &str) {
+        self.text_line(b'+', text.as_bytes());
+    }
+
+    /// `text` starts with its code, such as `ERR`.
+    pub fn error(&mut self, text: &[u8]) {
+        self.text_line(b'-', text);
+    }
+
+    /// Counts, lengths, flags and signed values alike. Redis's integers end at `i64::MAX`.
+    #[inline]
+    pub fn integer(&mut self, value: impl TryInto<i64>) {
+        encode::line(&mut self.bytes, b':', value.try_into().unwrap_or(i64::MAX));
+    }
+
+    #[inline]
+    pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
+        encode::bulk(&mut self.bytes, bytes.as_ref());
+    }
+
+    /// One string of `len` bytes that is stored in pieces.
+    pub fn bulk_from<'a>(&mut self, len: usize, pieces: impl IntoIterator<Item = &'a [u8]>) {
+        encode::line(&mut self.bytes, b'$', len as i64);
+        self.bytes.reserve(len + 2);
+        pieces.into_iter().for_each(|piece| self.bytes.extend_from_slice(piece));
+        self.bytes.extend_from_slice(b"\r\n");
+    }
+
+    #[inline]
+    pub fn bulk_or_null(&mut self, bytes: Option<impl AsRef<[u8]>>) {
+        match bytes {
+            Some(bytes) => self.bulk(bytes),
+            None => self.null(),
+        }
+    }
+
+    pub fn double(&mut self, value: f64) {
+        self.double_text(FloatText::default().format(value));
+    }
+
+    /// A double that is printed already.
+    pub fn double_text(&mut self, text: &[u8]) {
+        if self.is_resp3() { self.text_line(b',', text) } else { self.bulk(text) }
+    }
+
+    /// Text for people, such as INFO's.
+    pub fn verbatim(&mut self, text: &str) {
+        if !self.is_resp3() {
+            return self.bulk(text);
+        }
+        encode::line(&mut self.bytes, b'=', text.len() as i64 + 4);
+        [b"txt:", text.as_bytes(), b"\r\n"].iter().for_each(|part| self.bytes.extend(*part));
+    }
+
+    #[inline]
+    pub fn null(&mut self) {
+        self.bytes.extend_from_slice(if self.is_resp3() { b"_\r\n" } else { b"$-1\r\n" });
+    }
+
+    pub fn null_array(&mut self) {
+        self.bytes.extend_from_slice(if self.is_resp3() { b"_\r\n" } else { b"*-1\r\n" });
+    }
+
+    /// Announces an array; its `len` elements follow.
+    #[inline]
+    pub fn array(&mut self, len: usize) {
+        encode::line(&mut self.bytes, b'*', len as i64);
+    }
+
+    pub fn set(&mut self, len: usize) {
+        let marker = if self.is_resp3() { b'~' } else { b'*' };
+        encode::line(&mut self.bytes, marker, len as i64);
+    }
+
+    pub fn map(&mut self, pairs: usize) {
+        if self.is_resp3() {
+            encode::line(&mut self.bytes, b'%', pairs as i64);
+        } else {
+            self.array(pairs * 2);
+        }
+    }
+
+    /// An array of strings.
+    pub fn bulks(
+        &mut self,
+        items: impl IntoIterator<Item: AsRef<[u8]>, IntoIter: ExactSizeIterator>,
+    ) {
+        let items = items.into_iter();
+        self.array(items.len());
+        items.for_each(|item| self.bulk(item));
+    }
+
+    /// Starts an aggregate that `finish` will head.
+    pub fn start(&mut self) -> Unsized {
+        Unsized(self.bytes.len())
+    }
+
+    /// Puts what `head` writes, such as `|reply| reply.array(len)`, before all written since `start`.
+    pub fn finish(&mut self, start: Unsized, head: impl FnOnce(&mut Self)) {
+        let end = self.bytes.len();
+        head(self);
+        let head_bytes = self.bytes.len() - end;
+        self.bytes[start.0..].rotate_right(head_bytes);
+    }
+
+    /// A line break in a client's text must not end the reply early.
+    fn text_line(&mut self, marker: u8, text: &[u8]) {
+        self.bytes.push(marker);
+        self.bytes.extend(text.iter().map(|&byte| match byte {
+            b'\r' | b'\n' => b' ',
+            other => other,
+        }));
+        self.bytes.extend_from_slice(b"\r\n");
+    }
+}
