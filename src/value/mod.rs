@@ -7,6 +7,7 @@
 //! Both forms are part of the snapshot format: see `docs/formats.md` before changing either.
 
 mod any;
+pub mod geo;
 pub mod hash;
 pub mod hyperloglog;
 pub mod list;
