@@ -1,0 +1,120 @@
+//! Measures Perdure beside Redis and Valkey. `docs/benchmarks.md` describes the method.
+
+mod big_values;
+mod data;
+mod load;
+mod machine;
+mod memory;
+mod persistence;
+mod report;
+mod request;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+mod throughput;
+mod trial;
+
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::Parser;
+
+use report::Report;
+use support::Program;
+use trial::{Scenario, Trial};
+
+const PROGRAMS: [Program; 3] = [Program::Perdure, Program::Redis, Program::Valkey];
+
+const SCENARIOS: &[Scenario] = &[
+    throughput::STRINGS,
+    throughput::SLOW_FSYNC,
+    throughput::COLLECTIONS,
+    persistence::STRINGS,
+    persistence::MIXED,
+    memory::PER_ITEM,
+    big_values::WRITES,
+];
+
+/// Measures Perdure beside Redis and Valkey.
+#[derive(Parser)]
+struct Options {
+    /// Figures to measure: each is a figure's name or, failing that, a part of several names.
+    filters: Vec<String>,
+    /// Runs only these servers.
+    #[arg(long, value_delimiter = ',', value_parser = PROGRAMS.map(Program::name))]
+    only: Vec<String>,
+    /// Multiplies the amount of data.
+    #[arg(long, default_value_t = 1.0)]
+    scale: f64,
+    /// Lists the figures.
+    #[arg(long)]
+    list: bool,
+    /// Cargo passes this to every benchmark.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    if options.list {
+        for figure in SCENARIOS.iter().flat_map(|scenario| scenario.figures) {
+            println!("{:24} {}", figure.name, figure.title);
+        }
+        return ExitCode::SUCCESS;
+    }
+    match select(&options.filters) {
+        Ok(wanted) => run(&options, &wanted),
+        Err(filter) => {
+            eprintln!("No figure matches `{filter}`; --list shows their names.");
+            return ExitCode::FAILURE;
+        }
+    }
+    ExitCode::SUCCESS
+}
+
+/// The names of the figures to measure, or the filter that matches none.
+fn select(filters: &[String]) -> Result<Vec<&'static str>, &str> {
+    let names = SCENARIOS.iter().flat_map(|scenario| scenario.figures).map(|figure| figure.name);
+    if filters.is_empty() {
+        return Ok(names.collect());
+    }
+    let mut wanted = Vec::new();
+    for filter in filters {
+        let exact = names.clone().any(|name| name == filter);
+        let matches = |name: &&str| if exact { name == filter } else { name.contains(filter) };
+        if !names.clone().any(|name| matches(&name)) {
+            return Err(filter);
+        }
+        wanted.extend(names.clone().filter(matches));
+    }
+    Ok(wanted)
+}
+
+fn run(options: &Options, wanted: &[&'static str]) {
+    let chosen = |program: &Program| {
+        options.only.is_empty() || options.only.iter().any(|name| name == program.name())
+    };
+    let programs: Vec<_> = PROGRAMS.into_iter().filter(chosen).collect();
+    // A missing peer should stop the run now, not minutes in.
+    programs.iter().for_each(|program| drop(program.command()));
+
+    let start = Instant::now();
+    let mut report = Report::default();
+    for scenario in SCENARIOS {
+        let figures: Vec<_> =
+            scenario.figures.iter().filter(|it| wanted.contains(&it.name)).collect();
+        if figures.is_empty() {
+            continue;
+        }
+        for &program in &programs {
+            machine::flush_disks();
+            (scenario.run)(&mut Trial::new(program, options.scale, &figures, &mut report));
+        }
+        let leads: Vec<_> = figures.iter().filter_map(|figure| report.finish(figure)).collect();
+        if let Some((title, target)) = scenario.mean_lead
+            && leads.len() == scenario.figures.len()
+        {
+            report.add_mean(title, &leads, target);
+        }
+    }
+    println!("\nScale {}, {:.0?} in all.\n\n{}", options.scale, start.elapsed(), report.table());
+}
