@@ -1,10 +1,12 @@
 //! Reads the arguments that many commands share, with Redis's errors.
 
+mod draw;
 mod scan;
 mod time;
 
 use std::ops::RangeInclusive;
 
+pub use draw::{check_draw, draw};
 pub use scan::{Scan, ScanOf};
 pub use time::{Condition, TimeUnit, invalid_expire_time, timeout_ms, timeout_seconds};
 

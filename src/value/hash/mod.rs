@@ -133,15 +133,16 @@ impl Hash {
         }
     }
 
-    /// Makes a listpack a `listpackex`, as any attempt to change a deadline does in Redis.
-    pub fn allow_deadlines(&mut self) {
+    /// Makes a listpack a `listpackex`, as any attempt to change a deadline does in Redis. Tells
+    /// whether that changed the reported encoding.
+    pub fn allow_deadlines(&mut self) -> bool {
+        let header = self.view().header();
         match self {
-            Self::Packed(bytes) if !Header::of(bytes).has(Header::TIMED) => {
-                let header = Header(Header::of(bytes).0 | Header::TIMED);
-                self.repack(header);
-            }
-            _ => self.raise(Header::TIMED),
+            _ if header.has(Header::TIMED) => return false,
+            Self::Packed(_) => self.repack(Header(header.0 | Header::TIMED)),
+            Self::Paged(_) => self.raise(Header::TIMED),
         }
+        !header.has(Header::HASHTABLE)
     }
 
     fn raise(&mut self, flag: u8) {

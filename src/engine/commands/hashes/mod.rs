@@ -1,5 +1,49 @@
 //! Commands on hashes.
 
-use crate::engine::Command;
+mod deadlines;
+mod options;
+mod reading;
+mod writing;
 
-pub const COMMANDS: &[Command] = &[];
+use crate::engine::args::TimeUnit::{Millis, Seconds, UnixMillis, UnixSeconds};
+use crate::engine::{Command, Error};
+use crate::keyspace::Keyspace;
+use crate::value::hash::{Fields, PagedHash};
+use deadlines::{expire, time_left};
+
+pub const COMMANDS: &[Command] = &[
+    Command::write("hset", -4, writing::hset),
+    Command::write("hmset", -4, writing::hmset),
+    Command::write("hsetnx", 4, writing::hsetnx),
+    Command::write("hsetex", -6, writing::hsetex),
+    Command::write("hincrby", 4, writing::hincrby),
+    Command::write("hincrbyfloat", 4, writing::hincrbyfloat),
+    Command::delete("hdel", -3, writing::hdel),
+    Command::read("hget", 3, reading::hget),
+    Command::read("hmget", -3, reading::hmget),
+    Command::read("hexists", 3, reading::hexists),
+    Command::read("hstrlen", 3, reading::hstrlen),
+    Command::read("hlen", 2, reading::hlen),
+    Command::read("hgetall", 2, reading::hgetall),
+    Command::read("hkeys", 2, reading::hkeys),
+    Command::read("hvals", 2, reading::hvals),
+    Command::read("hscan", -3, reading::hscan),
+    Command::read("hrandfield", -2, reading::hrandfield),
+    Command::delete("hexpire", -6, |call, args| expire(call, args, Seconds)),
+    Command::delete("hpexpire", -6, |call, args| expire(call, args, Millis)),
+    Command::delete("hexpireat", -6, |call, args| expire(call, args, UnixSeconds)),
+    Command::delete("hpexpireat", -6, |call, args| expire(call, args, UnixMillis)),
+    Command::write("hpersist", -5, deadlines::hpersist),
+    Command::write("hgetex", -5, deadlines::hgetex),
+    Command::delete("hgetdel", -5, deadlines::hgetdel),
+    Command::read("httl", -5, |call, args| time_left(call, args, Seconds)),
+    Command::read("hpttl", -5, |call, args| time_left(call, args, Millis)),
+    Command::read("hexpiretime", -5, |call, args| time_left(call, args, UnixSeconds)),
+    Command::read("hpexpiretime", -5, |call, args| time_left(call, args, UnixMillis)),
+];
+
+/// The live fields of a key. A missing key has none.
+#[inline]
+fn read<'a>(db: &'a Keyspace, key: &[u8]) -> Result<Fields<'a>, Error> {
+    Ok(db.get::<PagedHash>(key)?.unwrap_or_default().at(db.expiry_ms()))
+}
