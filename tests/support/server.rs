@@ -210,7 +210,7 @@ impl Server {
         command.args(["--bind", "127.0.0.1", "--port", &self.port.to_string()]);
         command.arg("--dir").arg(self.dir());
         for (directive, value) in &self.launch.settings {
-            command.arg(format!("--{directive}")).args(value.split(' '));
+            command.arg(format!("--{directive}")).arg(value);
         }
         command.envs(self.launch.environment.iter().cloned()).stdin(Stdio::null());
         command.stderr(output.try_clone().expect("a second handle")).stdout(output);

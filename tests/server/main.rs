@@ -1,0 +1,41 @@
+//! Tests of the real binary, through its socket, its signals and its folder.
+
+mod blocking;
+mod connections;
+mod crashes;
+mod expiry;
+mod lifecycle;
+mod protocol;
+mod saving;
+mod scanning;
+#[path = "../support/mod.rs"]
+mod support;
+mod transactions;
+
+use support::{Client, Launch, Server};
+
+/// A server for tests that are not about the disk.
+fn quick() -> Launch {
+    Launch::perdure().set("appendonly", "yes").set("appendfsync", "no").set("save", "")
+}
+
+/// The server ends when the first of the two is dropped.
+fn connected() -> (Server, Client) {
+    let server = quick().start();
+    let client = server.client();
+    (server, client)
+}
+
+/// Runs a command for each number, none of which may fail.
+#[track_caller]
+fn for_each(
+    client: &mut Client,
+    numbers: std::ops::Range<usize>,
+    command: impl Fn(usize) -> String,
+) {
+    let commands: Vec<_> = numbers.map(command).collect();
+    for batch in commands.chunks(1000) {
+        let replies = client.pipeline(batch);
+        assert_eq!(replies.iter().find(|reply| reply.is_error()), None);
+    }
+}
