@@ -11,11 +11,13 @@ mod tests;
 
 use std::ops::Range;
 
+use fastrand::Rng;
 pub use paged::PagedSortedSet;
 pub use ranges::LexBound;
 use score::Score;
 
 use super::paged::tree;
+use super::sample::Draw;
 use super::{Layout, Malformed, Owned, Parts, View};
 use crate::config::Encodings;
 
@@ -88,6 +90,11 @@ impl<'a> SortedSetView<'a> {
                 0
             }
         }
+    }
+
+    pub fn sample(self, draw: Draw, rng: &mut Rng, mut emit: impl FnMut(Scored<'a>)) {
+        let (len, element) = (self.len(), |rank| self.get(rank).into_iter().for_each(&mut emit));
+        draw.by_picking(len, 0..len, |rng| Some(rng.usize(..len)), rng, element);
     }
 
     fn lower_bound(self, score: Score, member: &[u8]) -> usize {

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::score::Score;
-use crate::value::Malformed;
+use crate::value::{Malformed, packing};
 
 pub const MAX_LEN: usize = 128;
 pub const MAX_BYTES: usize = 4096;
@@ -48,9 +48,7 @@ impl<'a> Elements<'a> {
         for (rank, &[member_bytes, score_bytes]) in self.slots.iter().enumerate() {
             let (middle, candidate) = (start + usize::from(member_bytes), start);
             start = middle + usize::from(score_bytes);
-            // Members often share a prefix, so the last byte rules out most of them.
-            let candidate = &self.data[candidate..middle];
-            if candidate.last() == member.last() && candidate == member {
+            if packing::is_same(&self.data[candidate..middle], member) {
                 return Some((rank, Score::from_bytes(&self.data[middle..start])));
             }
         }

@@ -8,7 +8,7 @@ use super::score::Score;
 use super::{REPEATED_MEMBER, packed};
 use crate::value::paged::table::{self, Map};
 use crate::value::paged::tree::{Tree, TreeBuilder};
-use crate::value::{Malformed, PART_BYTES, Parts, varint};
+use crate::value::{Malformed, Parts, packing, varint};
 
 #[derive(Clone, Default)]
 pub struct PagedSortedSet {
@@ -71,35 +71,30 @@ impl PagedSortedSet {
     }
 
     pub(super) fn write(&self, emit: &mut dyn FnMut(&[u8])) {
-        let mut part = vec![u8::from(self.is_skiplist)];
-        for (score, member) in self.order.iter() {
-            if part.len() + member.len() > PART_BYTES && !part.is_empty() {
-                emit(&part);
-                part.clear();
-            }
+        let put = |part: &mut Vec<u8>, (score, member): (u64, &[u8])| {
             let width = Score(score).to_bytes().as_ref().len();
             part.push(width as u8);
             // A copy of fixed size is quicker, even with the surplus to drop.
             part.extend_from_slice(&score.to_be_bytes());
             part.truncate(part.len() + width - size_of::<u64>());
-            varint::put_bytes(&mut part, member);
-        }
-        emit(&part);
+            varint::put_bytes(part, member);
+        };
+        packing::write_parts(self.is_skiplist.into(), self.order.iter(), put, emit);
     }
 
     pub(super) fn read(parts: &mut dyn Parts) -> Result<Self, Malformed> {
         const CUT_SHORT: Malformed = Malformed("a sorted set's element is cut short");
-        let (mut builder, mut mark) = (Builder::default(), None);
-        while let Some(mut part) = parts.next_part()? {
-            mark = mark.or_else(|| part.split_off_first().copied());
+        let mut builder = Builder::default();
+        let mark = packing::read_parts(parts, |_, mut part| {
             while !part.is_empty() {
                 let score = Score::from_stored(varint::take_bytes(&mut part).ok_or(CUT_SHORT)?)?;
                 builder.push(score, varint::take_bytes(&mut part).ok_or(CUT_SHORT)?)?;
             }
-        }
-        let Some(mark @ (0 | 1)) = mark else {
+            Ok(())
+        })?;
+        if mark > 1 {
             return Err(Malformed("a sorted set has no header"));
-        };
+        }
         builder.finish(mark == 1)
     }
 
