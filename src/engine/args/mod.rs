@@ -1,12 +1,14 @@
 //! Reads the arguments that many commands share, with Redis's errors.
 
 mod draw;
+mod positions;
 mod scan;
 mod time;
 
 use std::ops::RangeInclusive;
 
 pub use draw::{check_draw, draw};
+pub use positions::{MultiPop, index_range};
 pub use scan::{Scan, ScanOf};
 pub use time::{Condition, TimeUnit, invalid_expire_time, timeout_ms, timeout_seconds};
 

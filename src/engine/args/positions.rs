@@ -1,0 +1,39 @@
+//! The arguments that lists and sorted sets share: ranges of indexes, and pops from an end.
+
+use std::ops::Range;
+
+use super::at_least;
+use crate::engine::{Args, Error};
+
+/// The existing indexes from `start` to `stop` inclusive, where -1 is the last of `len`.
+#[inline]
+pub fn index_range(start: i64, stop: i64, len: usize) -> Range<usize> {
+    let len = len as i64;
+    let from_front = |index: i64| if index < 0 { index + len } else { index };
+    let start = from_front(start).clamp(0, len);
+    start as usize..from_front(stop).saturating_add(1).clamp(start, len) as usize
+}
+
+/// `numkeys key ... end [COUNT count]`
+pub struct MultiPop<'a, End> {
+    pub keys: Args<'a>,
+    pub end: End,
+    pub count: usize,
+}
+
+impl<'a, End> MultiPop<'a, End> {
+    pub fn parse(args: Args<'a>, end: fn(&[u8]) -> Result<End, Error>) -> Result<Self, Error> {
+        let key_count = at_least(args[0], 1, Error::new("ERR numkeys should be greater than 0"))?;
+        let Some((keys, [side, options @ ..])) = args[1..].split_at_checked(key_count) else {
+            return Err(Error::SYNTAX);
+        };
+        let end = end(side)?;
+        let (count, surplus) = match options {
+            [keyword, count, surplus @ ..] if keyword.eq_ignore_ascii_case(b"COUNT") => {
+                (at_least(count, 1, Error::new("ERR count should be greater than 0"))?, surplus)
+            }
+            surplus => (1, surplus),
+        };
+        if surplus.is_empty() { Ok(Self { keys, end, count }) } else { Err(Error::SYNTAX) }
+    }
+}
