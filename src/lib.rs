@@ -2,8 +2,14 @@
 //!
 //! `docs/architecture.md` explains the modules and the direction of their imports.
 
+pub mod cli;
 mod config;
+mod disk;
 mod engine;
 mod keyspace;
+mod log;
 mod resp;
+mod server;
+mod snapshot;
+mod store;
 mod value;

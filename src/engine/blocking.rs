@@ -5,7 +5,7 @@ use std::time::Duration;
 use ahash::HashMap;
 
 use super::dispatch::Client;
-use super::{Command, Engine, Flow, Host, Session};
+use super::{Command, Engine, Flow, NoHost, Session};
 use crate::resp::{Limits, Parser, Protocol, Reply, Request, encode};
 use crate::value::Kind;
 
@@ -105,13 +105,13 @@ impl Engine {
     }
 
     #[inline]
-    pub(super) fn serve_blocked(&mut self, host: &dyn Host) {
+    pub(super) fn serve_blocked(&mut self) {
         while self.keyspace.interests.has_ready() {
-            self.serve_next_key(host);
+            self.serve_next_key();
         }
     }
 
-    fn serve_next_key(&mut self, host: &dyn Host) {
+    fn serve_next_key(&mut self) {
         let Some((db, key)) = self.keyspace.interests.next_ready() else { return };
         let mut index = 0;
         while let Some(client) = self.keyspace.interests.blocked_client(db, &key, index) {
@@ -120,7 +120,7 @@ impl Engine {
             let kind = self.keyspace.lookup(&key).map(|entry| entry.value().kind());
             let block = &self.blocked[&client].block;
             let wakes = kind == Some(block.kind) || block.on_any_change;
-            if !(wakes && self.retry(client, host)) {
+            if !(wakes && self.retry(client)) {
                 index += 1;
             }
         }
@@ -129,7 +129,7 @@ impl Engine {
     }
 
     /// Returns whether the client has left its queues.
-    fn retry(&mut self, id: u64, host: &dyn Host) -> bool {
+    fn retry(&mut self, id: u64) -> bool {
         let waiter = self.blocked.remove(&id).expect("a queued client is blocked");
         if waiter.link.is_gone() {
             self.leave_queues(id, &waiter);
@@ -144,7 +144,7 @@ impl Engine {
         let flow = self.call(
             command,
             request,
-            &mut Client { session: &mut session, reply: &mut reply, host },
+            &mut Client { session: &mut session, reply: &mut reply, host: &NoHost },
         );
         self.stats.commands -= 1;
         let wait_offset = self.end_unit(true);

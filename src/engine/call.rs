@@ -32,6 +32,8 @@ pub struct Call<'a> {
     pub name: &'static str,
     /// False while writes are refused. A read that would refresh a cache must then leave it.
     pub may_write: bool,
+    /// Where the log ends before this command.
+    pub(super) offset: u64,
     pub(super) flow: Flow,
 }
 

@@ -38,7 +38,7 @@ impl Engine {
             let flow = self.dispatch(request, command, &mut client);
             let wait_offset = self.end_unit(true);
             client.session.wait_offset = client.session.wait_offset.max(wait_offset);
-            self.serve_blocked(host);
+            self.serve_blocked();
             if !matches!(flow, Flow::Continue) || client.reply.bytes.len() > reply_limit {
                 return (used_bytes, flow);
             }
@@ -184,6 +184,7 @@ impl Engine {
             stats: &mut self.stats,
             host: client.host,
             name: command.name,
+            offset: self.journal.offset(),
             may_write: matches!(self.admission, Admission::All),
             flow: Flow::Continue,
         };

@@ -18,9 +18,17 @@ pub enum SaveKind {
     Rewrite,
 }
 
+/// What the host needs to know of the engine for INFO.
+pub struct Standing<'a> {
+    pub config: &'a Config,
+    /// How many changes there have been since the start.
+    pub changes: u64,
+    pub offset: u64,
+}
+
 pub trait Host {
-    /// The kind of the snapshot being written or about to be.
-    fn saving(&self) -> Option<SaveKind>;
+    /// Whether such a snapshot is being written, or is about to be.
+    fn is_saving(&self, kind: SaveKind) -> bool;
 
     /// Asks for a snapshot that holds every write so far. Dropping the result does not cancel it.
     fn save(&self, kind: SaveKind) -> Deferred;
@@ -33,8 +41,8 @@ pub trait Host {
     /// The result comes only if the server could not stop. With `force`, a failed save does not stop it.
     fn shut_down(&self, save: ShutdownSave, force: bool) -> Deferred;
 
-    /// Adds the fields that only the host knows. `changes` counts the changes since the start.
-    fn describe(&self, info: &mut Info, changes: u64);
+    /// Adds the fields that only the host knows.
+    fn describe(&self, info: &mut Info, standing: &Standing);
 
     fn reset_stats(&self);
 }
@@ -49,8 +57,8 @@ impl NoHost {
 }
 
 impl Host for NoHost {
-    fn saving(&self) -> Option<SaveKind> {
-        None
+    fn is_saving(&self, _: SaveKind) -> bool {
+        false
     }
 
     fn save(&self, _: SaveKind) -> Deferred {
@@ -69,7 +77,7 @@ impl Host for NoHost {
         Self::refuse()
     }
 
-    fn describe(&self, _: &mut Info, _: u64) {}
+    fn describe(&self, _: &mut Info, _: &Standing) {}
 
     fn reset_stats(&self) {}
 }

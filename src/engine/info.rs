@@ -10,22 +10,12 @@ pub enum Section {
     Persistence,
     Stats,
     Replication,
-    Cpu,
     Cluster,
     Keyspace,
 }
 
-const TITLES: [&str; 9] = [
-    "Server",
-    "Clients",
-    "Memory",
-    "Persistence",
-    "Stats",
-    "Replication",
-    "CPU",
-    "Cluster",
-    "Keyspace",
-];
+const TITLES: [&str; 8] =
+    ["Server", "Clients", "Memory", "Persistence", "Stats", "Replication", "Cluster", "Keyspace"];
 
 pub struct Info {
     /// `None` for a section that was not asked for.

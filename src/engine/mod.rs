@@ -22,7 +22,7 @@ pub use blocking::{Block, Link, Served};
 pub use call::{Args, Call, Flow, Outcome};
 pub use command::{Access, Command, Keys};
 pub use error::Error;
-pub use host::{Deferred, Host, NoHost, SaveKind};
+pub use host::{Deferred, Host, NoHost, SaveKind, Standing};
 pub use info::{Info, Section};
 pub use journal::{Effects, Journal};
 pub use plan::{MAX_BATCH_REQUESTS, Plan};
@@ -97,14 +97,14 @@ impl Engine {
     }
 
     /// One step of active expiry.
-    pub fn sweep(&mut self, host: &dyn Host) -> Sweep {
+    pub fn sweep(&mut self) -> Sweep {
         if self.admission.check(Access::Delete).is_err() {
             return Sweep { wrapped: true, ..Sweep::default() };
         }
         let sweep = self.keyspace.sweep();
         self.journal_expiry();
         self.end_unit(false);
-        self.serve_blocked(host);
+        self.serve_blocked();
         sweep
     }
 

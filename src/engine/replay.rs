@@ -31,14 +31,21 @@ impl Replayer {
         Self { engine: Engine::new(keyspace, config), session, reply: Reply::default() }
     }
 
-    /// Applies whole units that first ran at `time_ms`, starting in database `db`.
-    pub fn apply(&mut self, mut units: &[u8], db: usize, time_ms: u64) -> Result<(), ReplayError> {
-        self.select(db)?;
+    /// Applies whole units that first ran at `time_ms`, starting in database `db`. Those in the
+    /// first `skip_bytes` are in the data already, and are read only for their SELECTs.
+    pub fn apply(
+        &mut self,
+        mut units: &[u8],
+        mut skip_bytes: usize,
+        db: usize,
+        time_ms: u64,
+    ) -> Result<(), ReplayError> {
+        self.session.db = db;
         self.engine.keyspace.set_time(time_ms, false);
         while !units.is_empty() {
             let batch = Parser::default().parse(units, Limits::NONE, MAX_BATCH_REQUESTS);
             let batch = batch.ok().filter(|batch| !batch.is_empty()).ok_or(ReplayError::Syntax)?;
-            self.run(&Plan::new(&batch))?;
+            self.run(&Plan::new(&batch), &mut skip_bytes)?;
             units = &units[batch.byte_len()..];
             self.engine.keyspace.garbage.clear();
         }
@@ -49,10 +56,13 @@ impl Replayer {
         self.engine.keyspace
     }
 
-    fn run(&mut self, plan: &Plan) -> Result<(), ReplayError> {
-        self.engine.keyspace.select(self.session.db);
+    fn run(&mut self, plan: &Plan, skip_bytes: &mut usize) -> Result<(), ReplayError> {
+        let databases = self.engine.keyspace.databases();
+        self.engine.keyspace.select(self.session.db.min(databases - 1));
         plan.prefetch(&self.engine.keyspace);
         for (request, command) in plan.iter() {
+            let is_skipped = *skip_bytes > 0;
+            *skip_bytes = skip_bytes.saturating_sub(request.bytes.len());
             let name = request.args.first().ok_or(ReplayError::Syntax)?;
             let failed = |error| ReplayError::Command {
                 command: name.escape_ascii().take(32).map(char::from).collect(),
@@ -63,13 +73,16 @@ impl Replayer {
                 return Err(failed(Error::wrong_arity(command.name)));
             }
             // The log holds only whole transactions, so their commands need no queue.
-            if command.while_loading {
+            if command.while_loading || is_skipped {
                 if command.name == "select" {
                     let db =
                         str::from_utf8(request.args[1]).ok().and_then(|db| db.parse::<u32>().ok());
-                    self.select(db.ok_or(ReplayError::Syntax)? as usize)?;
+                    self.session.db = db.ok_or(ReplayError::Syntax)? as usize;
                 }
                 continue;
+            }
+            if self.session.db >= databases {
+                return Err(ReplayError::Database(self.session.db));
             }
             let mut client =
                 Client { session: &mut self.session, reply: &mut self.reply, host: &NoHost };
@@ -80,10 +93,5 @@ impl Replayer {
             }
         }
         Ok(())
-    }
-
-    fn select(&mut self, db: usize) -> Result<(), ReplayError> {
-        self.session.db = db;
-        if db < self.engine.keyspace.databases() { Ok(()) } else { Err(ReplayError::Database(db)) }
     }
 }

@@ -4,7 +4,7 @@ use crate::config::ShutdownSave;
 use crate::engine::args::{Keyword, Options};
 use crate::engine::command::InTransaction::Refused;
 use crate::engine::{
-    Args, Call, Command, Error, Flow, Info, Outcome, REDIS_VERSION, SaveKind, Section,
+    Args, Call, Command, Error, Flow, Info, Outcome, REDIS_VERSION, SaveKind, Section, Standing,
 };
 
 pub const COMMANDS: &[Command] = &[
@@ -66,12 +66,12 @@ fn start_save(
     busy: Error,
     [started, scheduled]: [&str; 2],
 ) -> Outcome {
-    let saving = call.host.saving();
-    if saving == Some(kind) {
+    if call.host.is_saving(kind) {
         return Err(busy);
     }
+    let must_wait = call.session.is_executing_transaction
+        || [SaveKind::Snapshot, SaveKind::Rewrite].iter().any(|&other| call.host.is_saving(other));
     drop(call.host.save(kind));
-    let must_wait = saving.is_some() || call.session.is_executing_transaction;
     call.reply.status(if must_wait { scheduled } else { started });
     Ok(())
 }
@@ -184,7 +184,8 @@ fn info(call: &mut Call, args: Args) -> Outcome {
             );
         }
     }
-    call.host.describe(&mut info, db.stats.changes);
+    let standing = Standing { config: call.config, changes: db.stats.changes, offset: call.offset };
+    call.host.describe(&mut info, &standing);
     call.reply.verbatim(&info.into_text());
     Ok(())
 }

@@ -1,0 +1,33 @@
+//! The command line: arguments, output and exit codes.
+
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A Redis-compatible server that never loses an acknowledged write.
+#[derive(Parser)]
+#[command(name = "perdure", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(serve::Serve),
+}
+
+/// Runs the `perdure` program with the process's arguments.
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Serve(serve) => serve.run(),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("perdure: {error}");
+        ExitCode::FAILURE
+    })
+}
+
+type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;

@@ -1,0 +1,29 @@
+//! `perdure serve`
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use super::Outcome;
+use crate::config::Config;
+use crate::server;
+
+/// Run the server
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  perdure serve
+  perdure serve --port 6380 --dir /var/lib/perdure
+  perdure serve redis.conf --appendfsync everysec --save \"\"")]
+pub struct Serve {
+    /// An optional config file, then any settings as --name value, as redis-server takes them
+    #[arg(value_name = "SETTINGS", trailing_var_arg = true, allow_hyphen_values = true)]
+    settings: Vec<OsString>,
+}
+
+impl Serve {
+    pub fn run(self) -> Outcome {
+        let config = Config::from_args(&self.settings)?;
+        server::logging::start(config.loglevel);
+        server::serve(config)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

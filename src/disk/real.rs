@@ -1,0 +1,141 @@
+//! The data folder on a real file system. Linux's special calls are here and nowhere else.
+#![allow(unsafe_code)]
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use memmap2::Mmap;
+
+use super::{DRAFT_PREFIX, Disk, DiskError, Handle, Mapping, Volume, failed};
+
+struct Folder {
+    path: PathBuf,
+    /// Holds the lock, which the kernel releases however the process ends.
+    directory: File,
+}
+
+impl Disk {
+    /// Creates the folder if need be, and locks it against other processes.
+    pub fn lock(path: &Path) -> Result<Self, DiskError> {
+        create_durably(&std::path::absolute(path).map_err(failed("find", path))?)
+            .map_err(failed("create", path))?;
+        let path = path.canonicalize().map_err(failed("find", path))?;
+        let directory = File::open(&path).map_err(failed("open", &path))?;
+        let busy =
+            "another Perdure process is using this folder; stop it, or choose another with --dir";
+        let locked = directory.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => io::Error::new(io::ErrorKind::ResourceBusy, busy),
+            TryLockError::Error(error) => error,
+        });
+        locked.map_err(failed("lock", &path))?;
+        Ok(Self::new(Arc::new(Folder { path: path.clone(), directory }), &path))
+    }
+}
+
+/// A new folder survives a power cut only once its parent is synced.
+fn create_durably(path: &Path) -> io::Result<()> {
+    let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
+    create_durably(parent)?;
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    File::open(parent)?.sync_all()
+}
+
+impl Volume for Folder {
+    fn list(&self) -> io::Result<Vec<String>> {
+        let names =
+            fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into()));
+        names.collect()
+    }
+
+    fn create(&self) -> io::Result<(String, Arc<dyn Handle>)> {
+        let (file, path) =
+            tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(&self.path)?.keep()?;
+        Ok((path.file_name().unwrap_or_default().to_string_lossy().into(), Arc::new(file)))
+    }
+
+    fn open(&self, name: &str) -> io::Result<Arc<dyn Handle>> {
+        Ok(Arc::new(File::options().read(true).write(true).open(self.path.join(name))?))
+    }
+
+    fn map(&self, name: &str) -> io::Result<Box<dyn Mapping>> {
+        let file = File::open(self.path.join(name))?;
+        // SAFETY: the folder is locked, files are never truncated, and only bytes that nobody
+        // writes any more are read through a mapping.
+        Ok(Box::new(unsafe { Mmap::map(&file) }?))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path.join(from), self.path.join(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.path.join(name))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.directory.sync_all()
+    }
+}
+
+impl Handle for File {
+    fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()> {
+        self.write_all_at(bytes, at)
+    }
+
+    fn allocate(&self, len: u64) -> io::Result<()> {
+        match rustix::fs::fallocate(self, rustix::fs::FallocateFlags::empty(), 0, len) {
+            // Without a reservation, a full disk shows when the log is written.
+            Err(rustix::io::Errno::OPNOTSUPP) => self.set_len(len),
+            result => Ok(result?),
+        }
+    }
+
+    /// On macOS this is `F_FULLFSYNC`.
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+
+    fn drop_cache(&self) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed)?;
+        Ok(())
+    }
+
+    #[cfg(target_os = "linux")]
+    fn bypass_cache(&self, bypass: bool) {
+        use rustix::fs::OFlags;
+        // A file system that refuses goes on using its cache, which is only slower.
+        let _ =
+            rustix::fs::fcntl_setfl(self, if bypass { OFlags::DIRECT } else { OFlags::empty() });
+    }
+
+    #[cfg(target_os = "linux")]
+    fn start_writeback(&self, at: u64, len: u64) {
+        use std::os::fd::AsRawFd;
+        // SAFETY: the call takes no pointers. Without a wait flag it leaves any error to `sync`.
+        unsafe {
+            libc::sync_file_range(self.as_raw_fd(), at as _, len as _, libc::SYNC_FILE_RANGE_WRITE)
+        };
+    }
+}
+
+impl Mapping for Mmap {
+    fn bytes(&self) -> &[u8] {
+        self
+    }
+
+    #[cfg(target_os = "linux")]
+    fn load(&self, at: usize, len: usize) -> io::Result<()> {
+        match self.advise_range(memmap2::Advice::PopulateRead, at, len) {
+            // Kernels before 5.14 do not know this advice.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
+            Err(error) if error.raw_os_error() == Some(libc::EFAULT) => {
+                Err(io::Error::from_raw_os_error(libc::EIO))
+            }
+            result => result,
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Decides how long a sync waits for more clients to join it.
+//!
+//! Clients that each wait for their reply come back together. Syncing for the first of them would
+//! split them into groups that take turns, each waiting out the other's sync.
+
+use std::time::Duration;
+
+/// Clients count as active if they joined one of about this many recent groups.
+const WINDOW_GROUPS: u64 = 8;
+
+/// Above this a sync takes longer than serving a group does, so one group is better than two.
+const SLOW_SYNC: Duration = Duration::from_micros(500);
+
+/// The last group that a client joined.
+#[derive(Default)]
+pub struct Membership(u64);
+
+pub struct Groups {
+    number: u64,
+    members: usize,
+    seen_in_window: usize,
+    active: usize,
+    sync_time: Duration,
+}
+
+impl Default for Groups {
+    fn default() -> Self {
+        Self {
+            number: WINDOW_GROUPS,
+            members: 0,
+            seen_in_window: 0,
+            active: 0,
+            sync_time: Duration::ZERO,
+        }
+    }
+}
+
+impl Groups {
+    pub fn join(&mut self, client: &mut Membership) {
+        self.members += usize::from(client.0 != self.number);
+        self.seen_in_window += usize::from(client.0 / WINDOW_GROUPS != self.number / WINDOW_GROUPS);
+        client.0 = self.number;
+    }
+
+    pub fn has_members(&self) -> bool {
+        self.members > 0
+    }
+
+    /// With a quick disk, half the clients are served while the other half's writes are synced.
+    pub fn is_complete(&self) -> bool {
+        let expected = if self.sync_time > SLOW_SYNC { self.active } else { self.active / 2 };
+        self.members >= expected.max(1)
+    }
+
+    /// The longest that a group waits to be complete.
+    pub fn patience(&self) -> Duration {
+        self.sync_time.min(SLOW_SYNC.max(self.sync_time / 4))
+    }
+
+    pub fn close(&mut self) {
+        (self.number, self.members) = (self.number + 1, 0);
+        if self.number.is_multiple_of(WINDOW_GROUPS) {
+            self.active = std::mem::take(&mut self.seen_in_window);
+        }
+    }
+
+    /// One slow sync says little about the next, so the estimate rises slowly and falls quickly.
+    pub fn record_sync(&mut self, took: Duration) {
+        let sample = took.min(self.sync_time * 2 + Duration::from_micros(100));
+        self.sync_time = (self.sync_time * 7 + sample) / 8;
+    }
+}

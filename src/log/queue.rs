@@ -1,0 +1,57 @@
+//! Frames that wait to be written.
+
+use std::ops::Range;
+
+use super::format::frame_bytes;
+
+/// A frame is read whole before it is applied, so it should fit in the processor's cache.
+const MAX_MERGED_BYTES: usize = 64 << 10;
+
+#[derive(Default)]
+pub struct Queue {
+    pub payloads: Vec<u8>,
+    pub frames: Vec<QueuedFrame>,
+}
+
+#[derive(Clone)]
+pub struct QueuedFrame {
+    pub offset: u64,
+    pub time_ms: u64,
+    pub db: u32,
+    pub payload: Range<usize>,
+}
+
+impl Queue {
+    /// Takes the bytes of `units`. Those of one millisecond share a frame.
+    #[inline]
+    pub fn push(&mut self, offset: u64, time_ms: u64, db: u32, units: &mut Vec<u8>) {
+        let payload = self.payloads.len()..self.payloads.len() + units.len();
+        if self.payloads.is_empty() && units.len() > MAX_MERGED_BYTES {
+            std::mem::swap(&mut self.payloads, units);
+        } else {
+            self.payloads.extend_from_slice(units);
+        }
+        match self.frames.last_mut() {
+            Some(last)
+                if last.time_ms == time_ms
+                    && last.offset + last.payload.len() as u64 == offset
+                    && payload.end - last.payload.start <= MAX_MERGED_BYTES =>
+            {
+                last.payload.end = payload.end;
+            }
+            _ => self.frames.push(QueuedFrame { offset, time_ms, db, payload }),
+        }
+    }
+
+    /// At least the room that these frames need in a segment.
+    #[inline]
+    pub fn disk_bytes(&self) -> usize {
+        self.payloads.len() + self.frames.len() * frame_bytes(1)
+    }
+
+    pub fn clear(&mut self) {
+        self.frames.clear();
+        self.payloads.clear();
+        self.payloads.shrink_to(4 << 20);
+    }
+}

@@ -1,0 +1,76 @@
+//! The server's answers to the engine's commands.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use tokio::sync::oneshot;
+
+use super::lifecycle::StopRequest;
+use super::{Server, logging};
+use crate::config::{Config, ShutdownSave};
+use crate::engine::{Deferred, Error, Host, Info, SaveKind, Section, Standing};
+
+impl Host for Server {
+    fn is_saving(&self, kind: SaveKind) -> bool {
+        self.store.saving(kind)
+    }
+
+    fn save(&self, kind: SaveKind) -> Deferred {
+        outcome_of(self.store.request_save(kind), "the snapshot was not saved")
+    }
+
+    fn last_save_ms(&self) -> u64 {
+        self.store.last_save_ms()
+    }
+
+    fn reconfigure(&self, old: &Config, new: &Config) -> Option<Deferred> {
+        self.config.write().clone_from(new);
+        self.store.log.set_fsync(new.appendfsync);
+        logging::set_level(new.loglevel);
+        let unmet = "appendonly is on, but writes are refused until the snapshot that the log starts from is saved";
+        (new.appendonly && !old.appendonly)
+            .then(|| outcome_of(self.store.request_save(SaveKind::Rewrite), unmet))
+    }
+
+    fn shut_down(&self, save: ShutdownSave, force: bool) -> Deferred {
+        let (refusal, refused) = oneshot::channel();
+        let _ = self.stop_requests.send(StopRequest { save, force, refusal: Some(refusal) });
+        outcome_of(refused, "Errors trying to SHUTDOWN")
+    }
+
+    fn describe(&self, info: &mut Info, standing: &Standing) {
+        if let Some(mut fields) = info.section(Section::Server) {
+            let uptime_seconds = self.started.elapsed().as_secs();
+            fields.add("os", format_args!("{} {}", std::env::consts::OS, std::env::consts::ARCH));
+            fields.add("arch_bits", usize::BITS).add("process_id", std::process::id());
+            fields.add("run_id", &self.run_id).add("tcp_port", standing.config.port);
+            fields
+                .add("uptime_in_seconds", uptime_seconds)
+                .add("uptime_in_days", uptime_seconds / 86_400);
+        }
+        if let Some(mut fields) = info.section(Section::Clients) {
+            fields.add("connected_clients", self.connected_clients.load(Relaxed));
+        }
+        if let Some(mut fields) = info.section(Section::Memory) {
+            fields.bytes(
+                "used_memory_rss",
+                memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem),
+            );
+        }
+        if let Some(mut fields) = info.section(Section::Stats) {
+            fields.add("total_connections_received", self.connections_received.load(Relaxed));
+        }
+        self.store.describe(info, standing);
+    }
+
+    fn reset_stats(&self) {
+        self.connections_received.store(0, Relaxed);
+    }
+}
+
+/// If the server stops first, the client gets no reply.
+fn outcome_of(result: oneshot::Receiver<Result<(), String>>, failure: &'static str) -> Deferred {
+    Box::pin(async move {
+        let Ok(result) = result.await else { return std::future::pending().await };
+        result.map_err(|reason| Error::formatted(format_args!("ERR {failure}: {reason}")))
+    })
+}

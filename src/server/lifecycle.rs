@@ -1,0 +1,103 @@
+//! Runs the store, and stops it cleanly on a signal or SHUTDOWN.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::{mpsc, oneshot};
+
+use super::{ServeError, Server};
+use crate::config::ShutdownSave;
+use crate::engine::SaveKind;
+
+/// Lets the replies that the last sync released go out.
+const LAST_REPLIES: Duration = Duration::from_millis(5);
+
+pub struct StopRequest {
+    pub save: ShutdownSave,
+    pub force: bool,
+    /// Told why, if the server goes on instead.
+    pub refusal: Option<oneshot::Sender<Result<(), String>>>,
+}
+
+pub struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+    /// Held so that these are ignored, as Redis ignores the first. The second would kill the
+    /// process where a write should fail.
+    _ignored: [Signal; 2],
+}
+
+impl Signals {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            _ignored: [signal(SignalKind::hangup())?, signal(SignalKind::from_raw(libc::SIGXFSZ))?],
+        })
+    }
+}
+
+pub async fn run(
+    server: &Arc<Server>,
+    mut signals: Signals,
+    mut requests: mpsc::UnboundedReceiver<StopRequest>,
+) -> Result<(), ServeError> {
+    let ((sender, mut ended), owner) = (oneshot::channel(), server.clone());
+    std::thread::Builder::new()
+        .name("log-writer".into())
+        .spawn(move || sender.send(owner.store.run()))?;
+    let stop = async {
+        loop {
+            let by_signal = |save| StopRequest { save, force: false, refusal: None };
+            let request = tokio::select! {
+                _ = signals.terminate.recv() => by_signal(server.config.read().shutdown_on_sigterm),
+                _ = signals.interrupt.recv() => by_signal(server.config.read().shutdown_on_sigint),
+                Some(request) = requests.recv() => request,
+            };
+            if prepare_to_stop(server, request).await {
+                return;
+            }
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = &mut ended => outcome,
+        () = stop => {
+            // Recovery may be cut off at any point, and nothing has been acknowledged yet.
+            if server.store.lineage().is_none() {
+                return Ok(());
+            }
+            server.store.stop();
+            ended.await
+        }
+    };
+    outcome.expect("the store does not panic")?;
+    tokio::time::sleep(LAST_REPLIES).await;
+    tracing::info!("Stopped");
+    Ok(())
+}
+
+/// Saves what the log does not hold. Returns false if that failed and the server must go on.
+async fn prepare_to_stop(server: &Server, request: StopRequest) -> bool {
+    let store = &server.store;
+    tracing::info!("Stopping");
+    store.pause_writes(true);
+    let saves = match request.save {
+        ShutdownSave::Default => store.has_unsaved_writes(),
+        ShutdownSave::Save => store.lineage().is_some(),
+        ShutdownSave::NoSave => false,
+    };
+    if !saves {
+        return true;
+    }
+    let Ok(Err(reason)) = store.request_save(SaveKind::Snapshot).await else { return true };
+    if !request.force {
+        tracing::warn!(
+            "Not stopping, because data would be lost. To stop anyway, send SHUTDOWN NOSAVE"
+        );
+        store.pause_writes(false);
+        request.refusal.map(|refusal| refusal.send(Err(reason)));
+    }
+    request.force
+}

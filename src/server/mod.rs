@@ -1,0 +1,140 @@
+//! The network server: listeners, connections, and the host that the engine's commands call on.
+
+mod connection;
+mod host;
+mod input;
+mod lifecycle;
+mod listener;
+pub mod logging;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::{Instant, SystemTime};
+
+use parking_lot::RwLock;
+use tokio::sync::{Notify, mpsc};
+
+use crate::config::{Config, Fsync};
+use crate::disk::{Disk, DiskError};
+use crate::log::random_bytes;
+use crate::store::{RecoveryError, Store, StoreError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error(transparent)]
+    Folder(#[from] DiskError),
+    #[error(transparent)]
+    Recovery(#[from] RecoveryError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(
+        "cannot listen on {address}, port {port}: {source}. Choose another with --port or --bind."
+    )]
+    Listen { address: String, port: u16, source: io::Error },
+    #[error("there is nowhere to listen: `port` is 0, or no address in `bind` is available")]
+    NoListener,
+    #[error("cannot start: {0}")]
+    System(#[from] io::Error),
+}
+
+struct Server {
+    store: Store,
+    /// A copy of the engine's, for connections to read without its lock.
+    config: RwLock<Config>,
+    /// Wakes every connection that waits for the store.
+    progress: Notify,
+    stop_requests: mpsc::UnboundedSender<lifecycle::StopRequest>,
+    run_id: String,
+    started: Instant,
+    last_client_id: AtomicU64,
+    connected_clients: AtomicUsize,
+    connections_received: AtomicU64,
+}
+
+/// Serves until a signal or SHUTDOWN stops it. `config.dir` is created if need be.
+pub fn serve(mut config: Config) -> Result<(), ServeError> {
+    let runtime = match config.io_threads {
+        1 => tokio::runtime::Builder::new_current_thread().enable_all().build(),
+        count => {
+            tokio::runtime::Builder::new_multi_thread().worker_threads(count).enable_all().build()
+        }
+    }?;
+    let _context = runtime.enter();
+    let signals = lifecycle::Signals::new()?;
+    let disk = Disk::lock(&config.dir)?;
+    config.dir = disk.root().into();
+    let listeners = listener::bind_all(&config)?;
+    announce(&config, &listeners);
+
+    let (stop_requests, requested_stops) = mpsc::unbounded_channel();
+    let server = Arc::new(Server {
+        store: Store::open(disk, config.clone(), Box::new(system_time_ms))?,
+        config: RwLock::new(config),
+        progress: Notify::new(),
+        stop_requests,
+        run_id: hex::encode(random_bytes::<20>()),
+        started: Instant::now(),
+        last_client_id: 0.into(),
+        connected_clients: 0.into(),
+        connections_received: 0.into(),
+    });
+    runtime.spawn(relay_progress(server.clone()));
+    listeners
+        .into_iter()
+        .for_each(|listener| drop(runtime.spawn(listener::accept(listener, server.clone()))));
+    let outcome = runtime.block_on(lifecycle::run(&server, signals, requested_stops));
+    // The process is about to end, which frees the data far sooner than dropping it would.
+    std::mem::forget(server);
+    outcome
+}
+
+impl Server {
+    /// Waits until the store's progress has made `condition` true.
+    async fn wait_until(&self, condition: impl Fn(&Store) -> bool) {
+        loop {
+            let progress = self.progress.notified();
+            if condition(&self.store) {
+                return;
+            }
+            progress.await;
+        }
+    }
+}
+
+/// Waking a task from another thread costs a system call, so the store wakes only this one.
+async fn relay_progress(server: Arc<Server>) {
+    loop {
+        server.store.progress.notified().await;
+        server.progress.notify_waiters();
+    }
+}
+
+fn announce(config: &Config, listeners: &[tokio::net::TcpListener]) {
+    let addresses: Vec<_> = listeners
+        .iter()
+        .flat_map(|listener| listener.local_addr())
+        .map(|address| address.to_string())
+        .collect();
+    let durability = match (config.appendonly, config.appendfsync) {
+        (true, Fsync::Always) => "Every write is synced to disk before it is acknowledged",
+        (true, Fsync::Everysec) => {
+            "appendfsync is everysec: a power cut can lose the last second of writes"
+        }
+        (true, Fsync::No) => "appendfsync is no: a power cut can lose recent writes",
+        (false, _) => "appendonly is no: a crash loses the writes since the last snapshot",
+    };
+    tracing::info!(
+        "Perdure {} is listening on {}",
+        env!("CARGO_PKG_VERSION"),
+        addresses.join(" and ")
+    );
+    tracing::info!("The data is in {}. {durability}", config.dir.display());
+    if let ignored @ [_, ..] = &config.ignored()[..] {
+        tracing::info!("These settings have no effect here: {}", ignored.join(", "));
+    }
+}
+
+fn system_time_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+}

@@ -1,0 +1,200 @@
+//! An engine joined to its data folder: recovery, the log, snapshots and their retention.
+//!
+//! Locks are taken in this order: the engine's, the saves', the log's. No file is touched while
+//! any of them is held.
+
+mod checkpoint;
+mod folder;
+mod recovery;
+mod saves;
+mod status;
+#[cfg(test)]
+mod tests;
+mod threads;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock, mpsc};
+
+use parking_lot::{Condvar, Mutex};
+pub use recovery::RecoveryError;
+use tokio::sync::Notify;
+
+use crate::config::Config;
+use crate::disk::Disk;
+use crate::engine::{Access, Admission, Engine, Error, SaveKind};
+use crate::keyspace::{Garbage, KeyHasher, Keyspace};
+use crate::log::{Lineage, Log, LogError, Room, Writer};
+
+/// Past this, writers wait for a snapshot to take the copies that their writes have caused.
+const MAX_CAPTURE_BYTES: usize = if cfg!(test) { 64 << 10 } else { 16 << 20 };
+
+/// Unix time in milliseconds.
+pub type Clock = Box<dyn Fn() -> u64 + Send + Sync>;
+
+pub struct Store {
+    engine: Mutex<Engine>,
+    pub log: Log,
+    /// Notified when more is acknowledged or congestion eases. It has room for one listener.
+    pub progress: Arc<Notify>,
+    folder: folder::Folder,
+    clock: Clock,
+    /// Set once recovery is over.
+    lineage: OnceLock<Lineage>,
+    loading: recovery::Progress,
+    saves: Mutex<saves::Saves>,
+    wake_saver: Condvar,
+    wake_ticker: Condvar,
+    /// Where the last write ends that was made while the log was off.
+    unlogged_end: AtomicU64,
+    is_logging: AtomicBool,
+    last_save_failed: AtomicBool,
+    capture_is_congested: AtomicBool,
+    is_paused: AtomicBool,
+    is_stopping: AtomicBool,
+    /// Without a thread to send it to, garbage is dropped once the lock is released.
+    collector: OnceLock<mpsc::Sender<Vec<Garbage>>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error(transparent)]
+    Recovery(#[from] RecoveryError),
+    #[error(
+        "the log has failed: {0}. No acknowledged write is lost. Check the disk, then start again."
+    )]
+    Log(#[from] LogError),
+}
+
+impl Store {
+    /// The store answers `-LOADING` until it has recovered.
+    pub fn open(disk: Disk, config: Config, clock: Clock) -> Result<Self, RecoveryError> {
+        let progress = Arc::new(Notify::new());
+        let log = Log::new(disk.clone(), config.appendfsync, progress.clone());
+        let mut engine = Engine::new(Keyspace::new(config.databases, KeyHasher::new(0)), config);
+        engine.admission = Admission::Loading;
+        Ok(Self {
+            engine: Mutex::new(engine),
+            log,
+            progress,
+            folder: folder::Folder::open(disk)?,
+            saves: Mutex::new(saves::Saves::new(clock())),
+            clock,
+            lineage: OnceLock::new(),
+            loading: recovery::Progress::default(),
+            wake_saver: Condvar::new(),
+            wake_ticker: Condvar::new(),
+            unlogged_end: 0.into(),
+            is_logging: false.into(),
+            last_save_failed: false.into(),
+            capture_is_congested: false.into(),
+            is_paused: false.into(),
+            is_stopping: false.into(),
+            collector: OnceLock::new(),
+        })
+    }
+
+    /// Loads the folder's data and starts admitting commands.
+    fn recover(&self) -> Result<Writer<'_>, StoreError> {
+        let config = self.engine.lock().config.clone();
+        let recovered = recovery::read(&self.folder, &config, &self.loading)?;
+        recovered.tidy(&self.folder).map_err(RecoveryError::from)?;
+        let lineage = Lineage::branch(recovered.lineage.as_ref(), recovered.offset);
+        let mut writer = Writer::new(&self.log, &self.folder, lineage.clone(), recovered.log_end);
+        if config.appendonly {
+            writer.start(recovered.offset)?;
+        }
+        self.saves.lock().last = checkpoint::Saved {
+            base: recovered.base,
+            file_bytes: recovered.base_bytes,
+            changes: 0,
+        };
+        if !recovered.damaged_snapshots.is_empty() {
+            self.request_save(SaveKind::Snapshot);
+        }
+        self.with_engine(|engine| {
+            engine.install(recovered.keyspace, recovered.offset);
+            engine.journal.logging = config.appendonly;
+            self.lineage.get_or_init(|| lineage);
+        });
+        Ok(writer)
+    }
+
+    /// `None` while loading.
+    pub fn lineage(&self) -> Option<&Lineage> {
+        self.lineage.get()
+    }
+
+    /// Runs `work` alone with the engine, at one moment in time, and queues what it did for the log.
+    #[inline]
+    pub fn with_engine<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> R {
+        let mut guard = self.engine.lock();
+        let engine = &mut *guard;
+        let (now_ms, acknowledged) = ((self.clock)(), self.log.acknowledged());
+        engine.keyspace.set_time(now_ms, true);
+        engine.keyspace.pending.durable =
+            if engine.journal.logged_end() > acknowledged { acknowledged } else { u64::MAX };
+        if !matches!(engine.admission, Admission::Loading) {
+            engine.admission = self.admission(&engine.config);
+        }
+
+        let result = work(engine);
+
+        let (logging, end) = (engine.journal.logging, engine.journal.offset());
+        engine.journal.drain(|staged| match logging {
+            true => self.log.append(staged.offset, now_ms, staged.db, staged.bytes),
+            false => self.unlogged_end.store(end, Relaxed),
+        });
+        engine.journal.logging &= engine.config.appendonly;
+        self.is_logging.store(engine.journal.logging, Relaxed);
+        let congested = engine.keyspace.capture_backlog_bytes() > MAX_CAPTURE_BYTES;
+        if self.capture_is_congested.load(Relaxed) != congested {
+            self.capture_is_congested.store(congested, Relaxed);
+            self.progress.notify_one();
+        }
+        if !engine.keyspace.garbage.is_empty() {
+            let garbage = std::mem::take(&mut engine.keyspace.garbage);
+            drop(guard);
+            self.collector.get().map(|collector| collector.send(garbage));
+        }
+        result
+    }
+
+    /// Whether writers should wait before they take the lock.
+    #[inline]
+    pub fn is_congested(&self) -> bool {
+        self.log.is_congested()
+            || self.capture_is_congested.load(Relaxed)
+            || self.is_paused.load(Relaxed)
+    }
+
+    /// While writes are paused, a snapshot holds all there is.
+    pub fn pause_writes(&self, paused: bool) {
+        // Whoever holds the lock now may have been admitted already.
+        self.with_engine(|_| self.is_paused.store(paused, Relaxed));
+        self.progress.notify_one();
+    }
+
+    #[inline]
+    fn admission(&self, config: &Config) -> Admission {
+        let refuse = |allowed, what: &str, reason: String| {
+            let text = format!(
+                "MISCONF Errors writing {what}: {reason}. Writes are refused until that passes."
+            );
+            Admission::UpTo(allowed, Error::formatted(text))
+        };
+        if self.is_paused.load(Relaxed) {
+            return Admission::UpTo(Access::Read, Error::new("ERR the server is shutting down"));
+        }
+        match self.log.room() {
+            Room::None(reason) if config.appendonly => refuse(Access::Read, "to the log", reason),
+            Room::OnlyDeletes(reason) if config.appendonly => {
+                refuse(Access::Delete, "to the log", reason)
+            }
+            _ => match self.save_refusal(config) {
+                Some(reason) => refuse(Access::Read, "a snapshot", reason),
+                None => Admission::All,
+            },
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! Rebuilds the data from a snapshot and the log after it.
+//!
+//! | It finds | It does |
+//! |---|---|
+//! | Damage or zeros, and nothing says that spot was synced | Keeps the bytes aside, says so, starts |
+//! | Damage before a place known to be synced; a missing or shortened file | Refuses |
+//! | A damaged snapshot, and an older one with an unbroken log past it | Uses those, and says so |
+//! | Log that was waiting for its first snapshot | Sets it aside, says so, starts |
+//! | A newer format version | Refuses |
+//!
+//! `read` changes nothing, so a refusal leaves the folder as it was.
+
+use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc;
+
+use super::folder::{Base, Folder, generations};
+use crate::config::Config;
+use crate::disk::{DRAFT_PREFIX, DiskError, ReadError};
+use crate::engine::{ReplayError, Replayer};
+use crate::keyspace::{KeyHasher, Keyspace};
+use crate::log::{
+    Lineage, SEGMENT_PREFIX, SPARE_NAME, Segment, SegmentEnd, random_bytes, segment_name,
+};
+use crate::snapshot::{SNAPSHOT_PREFIX, snapshot_name};
+
+const REMEDY: &str = "Nothing was changed. Put back an intact copy of that file, or restore the whole folder from a backup";
+
+#[derive(Debug, thiserror::Error)]
+pub enum RecoveryError {
+    #[error("{0}. {REMEDY}.")]
+    Damaged(ReadError),
+    #[error("{0}. Nothing was changed. Run that version on this folder.")]
+    Newer(ReadError),
+    #[error("{} holds keys in database {}. Nothing was changed. Set `databases` to {needed} or more.", path.display(), needed - 1)]
+    Databases { path: PathBuf, needed: usize },
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+}
+
+impl From<ReadError> for RecoveryError {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::Disk(error) => Self::Disk(error),
+            ReadError::Newer { .. } => Self::Newer(error),
+            _ => Self::Damaged(error),
+        }
+    }
+}
+
+/// How far recovery has come, in bytes of files.
+#[derive(Default)]
+pub struct Progress {
+    pub total_bytes: AtomicU64,
+    pub loaded_bytes: AtomicU64,
+}
+
+pub struct Recovered {
+    pub keyspace: Keyspace,
+    pub offset: u64,
+    /// The history that `offset` is in; `None` in a new folder.
+    pub lineage: Option<Lineage>,
+    pub log_end: Option<SegmentEnd>,
+    pub base: Base,
+    pub base_bytes: u64,
+    /// Newer snapshots than `base`, and what is wrong with each.
+    pub damaged_snapshots: Vec<(u64, ReadError)>,
+    torn_tail: Vec<u8>,
+    last_segment: Option<u64>,
+    /// Segments after a gap, which `appendonly no` left and no snapshot bridged.
+    stranded_segments: Vec<u64>,
+}
+
+/// Reads the folder's data without changing a file.
+pub fn read(
+    folder: &Folder,
+    config: &Config,
+    progress: &Progress,
+) -> Result<Recovered, RecoveryError> {
+    let (names, control) = (folder.disk.list()?, folder.control());
+    let newest_segment = generations(&names, SEGMENT_PREFIX).pop().max(control.segment);
+    if let Some(name) = newest_segment.map(segment_name).filter(|name| names.contains(name)) {
+        folder.disk.open_as_stored(&name)?;
+    }
+    let mut candidates = generations(&names, SNAPSHOT_PREFIX);
+    candidates.extend([Base::EMPTY.generation, control.snapshot.generation]);
+    candidates.sort_unstable();
+    candidates.dedup();
+
+    let mut damaged = Vec::new();
+    let mut recovered = loop {
+        let generation = candidates.pop().expect("the empty base always loads");
+        match load_base(folder, generation, config, progress) {
+            Err(RecoveryError::Damaged(error)) => damaged.push((generation, error)),
+            loaded => break loaded?,
+        }
+    };
+    let replayed =
+        folder.segments_after(recovered.base, newest_segment).map_err(RecoveryError::from);
+    let replayed = replayed.and_then(|segments| {
+        let keyspace =
+            std::mem::replace(&mut recovered.keyspace, Keyspace::new(0, KeyHasher::new(0)));
+        let mut replayer = Replayer::new(keyspace, config);
+        recovered.replay(segments, &mut replayer, progress)?;
+        recovered.keyspace = replayer.into_keyspace();
+        Ok(())
+    });
+    let is_whole = replayed.is_ok()
+        && recovered.stranded_segments.is_empty()
+        && recovered.offset >= control.snapshot.offset;
+    if !damaged.is_empty() && !is_whole && !matches!(replayed, Err(RecoveryError::Databases { .. }))
+    {
+        return Err(damaged.swap_remove(0).1.into());
+    }
+    replayed.map(|()| Recovered { damaged_snapshots: damaged, ..recovered })
+}
+
+fn load_base(
+    folder: &Folder,
+    generation: u64,
+    config: &Config,
+    progress: &Progress,
+) -> Result<Recovered, RecoveryError> {
+    if generation == Base::EMPTY.generation {
+        let keyspace =
+            Keyspace::new(config.databases, KeyHasher::new(u64::from_le_bytes(random_bytes())));
+        return Ok(Recovered::at(Base::EMPTY, keyspace));
+    }
+    let snapshot = folder.open_snapshot(generation)?;
+    if snapshot.databases() > config.databases {
+        let path = folder.disk.path(&snapshot_name(generation));
+        return Err(RecoveryError::Databases { path, needed: snapshot.databases() });
+    }
+    progress.total_bytes.fetch_add(snapshot.file_bytes(), Relaxed);
+    let keyspace = snapshot.load(config.databases, &progress.loaded_bytes)?;
+    let base =
+        Base { generation, offset: snapshot.summary.offset, logged: snapshot.summary.logged };
+    let lineage = Some(snapshot.summary.lineage.clone());
+    Ok(Recovered { lineage, base_bytes: snapshot.file_bytes(), ..Recovered::at(base, keyspace) })
+}
+
+impl Recovered {
+    fn at(base: Base, keyspace: Keyspace) -> Self {
+        Self {
+            keyspace,
+            offset: base.offset,
+            lineage: None,
+            log_end: None,
+            base,
+            base_bytes: 0,
+            damaged_snapshots: Vec::new(),
+            torn_tail: Vec::new(),
+            last_segment: None,
+            stranded_segments: Vec::new(),
+        }
+    }
+
+    fn replay(
+        &mut self,
+        segments: Vec<Segment>,
+        replayer: &mut Replayer,
+        progress: &Progress,
+    ) -> Result<(), RecoveryError> {
+        progress
+            .total_bytes
+            .fetch_add(segments.iter().map(|segment| segment.header.file_bytes).sum(), Relaxed);
+        let end_of = |index: usize| segments.get(index + 1).and_then(|next| next.header.previous);
+        std::thread::scope(|scope| {
+            // The next segment is read and checked while this one is applied.
+            let (sender, checked) = mpsc::sync_channel(1);
+            let read = |(index, segment): (usize, _)| {
+                Segment::frames(segment, end_of(index))
+                    .map(|mut reader| (reader.by_ref().collect::<Vec<_>>(), reader))
+            };
+            let mut reads = segments.iter().enumerate().map(read);
+            scope.spawn(move || reads.try_for_each(|read| sender.send(read).ok()));
+
+            for (index, (segment, checked)) in segments.iter().zip(checked).enumerate() {
+                if segment.header.start_offset > self.offset {
+                    self.log_end = segment.header.previous;
+                    self.stranded_segments =
+                        segments[index..].iter().map(|segment| segment.header.generation).collect();
+                    break;
+                }
+                let (frames, reader) = checked?;
+                match end_of(index) {
+                    Some(end) => reader.finish_at(end)?,
+                    None => self.torn_tail = reader.torn_tail()?.to_vec(),
+                }
+                if reader.end().offset < self.base.offset && end_of(index).is_none() {
+                    return Err(reader.damage("the snapshot").into());
+                }
+                for frame in frames {
+                    // A frame may begin before the snapshot, which falls between two of its units.
+                    let skip = self.offset.saturating_sub(frame.offset) as usize;
+                    if skip < frame.payload.len() {
+                        let applied = replayer.apply(frame.payload, skip, frame.db, frame.time_ms);
+                        applied.map_err(|error| replay_failure(segment, frame.at, error))?;
+                    }
+                }
+                self.offset = self.offset.max(reader.end().offset);
+                (self.log_end, self.last_segment) =
+                    (Some(reader.end()), Some(segment.header.generation));
+                self.lineage = Some(segment.header.lineage.clone());
+                progress.loaded_bytes.fetch_add(segment.header.file_bytes, Relaxed);
+            }
+            Ok(())
+        })
+    }
+
+    /// Removes what was unfinished and sets aside what was not used, saying so.
+    pub fn tidy(&self, folder: &Folder) -> Result<(), DiskError> {
+        let disk = &folder.disk;
+        let names = disk.list()?;
+        let unfinished =
+            names.iter().filter(|name| name.starts_with(DRAFT_PREFIX) || *name == SPARE_NAME);
+        unfinished.into_iter().try_for_each(|name| disk.remove(name))?;
+        if let Some(end) = self.log_end.filter(|_| !self.torn_tail.is_empty()) {
+            let name = segment_name(end.generation);
+            let aside = format!("{name}.torn-at-{}", end.byte);
+            let kept = match disk.publish(&aside, &self.torn_tail) {
+                Err(error) if error.is_full() => name.clone(),
+                published => published.map(|_| aside)?,
+            };
+            let (path, bytes, at) = (disk.path(&name), self.torn_tail.len(), end.byte);
+            tracing::warn!(
+                "{}: a crash cut a write short. Its {bytes} bytes from byte {at} are left out, and kept in {kept}",
+                path.display()
+            );
+        }
+        if self.damaged_snapshots.is_empty() && self.stranded_segments.is_empty() {
+            return Ok(());
+        }
+        folder.update_control(|control| {
+            control.snapshot = self.base;
+            control.segment = self.last_segment;
+        })?;
+        for (generation, error) in &self.damaged_snapshots {
+            tracing::warn!("{error}. All data was recovered from older files");
+            let name = snapshot_name(*generation);
+            if names.contains(&name) {
+                disk.rename(&name, &format!("{name}.damaged"))?;
+            }
+        }
+        for name in self.stranded_segments.iter().rev().map(|&generation| segment_name(generation))
+        {
+            tracing::warn!(
+                "{name} is set aside: the server stopped while `appendonly` was being turned on"
+            );
+            disk.rename(&name, &format!("{name}.stranded"))?;
+            // Each must be gone before the one that it names as its predecessor.
+            disk.sync()?;
+        }
+        disk.sync()
+    }
+}
+
+fn replay_failure(segment: &Segment, at: usize, error: ReplayError) -> RecoveryError {
+    match error {
+        ReplayError::Database(db) => {
+            RecoveryError::Databases { path: segment.file.path.clone(), needed: db + 1 }
+        }
+        _ => ReadError::damaged(
+            &segment.file.path,
+            at,
+            format_args!("a frame cannot be replayed: {error}"),
+        )
+        .into(),
+    }
+}

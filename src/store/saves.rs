@@ -1,0 +1,210 @@
+//! When snapshots are written: on request, at save points, as the log grows, and after a failure.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use parking_lot::MutexGuard;
+use tokio::sync::oneshot;
+
+use super::Store;
+use super::checkpoint::{Checkpoint, Saved, Worker};
+use super::folder::Base;
+use crate::config::Config;
+use crate::engine::{Engine, SaveKind};
+use crate::log::LogError;
+
+const RETRY_AFTER_MS: u64 = 2000;
+const MAX_THREADS: usize = 4;
+
+pub type SaveResult = Result<(), String>;
+
+pub struct Saves {
+    /// The next snapshot, and those who wait for it. BGSAVE and BGREWRITEAOF can share one.
+    pub requested: Kinds,
+    waiters: Vec<oneshot::Sender<SaveResult>>,
+    pub running: Kinds,
+    pub started: Instant,
+    pub last: Saved,
+    /// When `last` was published, or else when the server started.
+    pub last_ms: u64,
+    pub failure: Option<Failure>,
+    /// For each `SaveKind`: how many were published, and how long the last took.
+    pub history: [(u64, Option<Duration>); 2],
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Kinds([bool; 2]);
+
+pub struct Failure {
+    pub reason: String,
+    pub kinds: Kinds,
+    at_ms: u64,
+}
+
+impl Kinds {
+    pub fn has(self, kind: SaveKind) -> bool {
+        self.0[kind as usize]
+    }
+
+    fn any(self) -> bool {
+        self != Self::default()
+    }
+}
+
+impl Saves {
+    pub fn new(now_ms: u64) -> Self {
+        Self {
+            requested: Kinds::default(),
+            waiters: Vec::new(),
+            running: Kinds::default(),
+            started: Instant::now(),
+            last: Saved { base: Base::EMPTY, file_bytes: 0, changes: 0 },
+            last_ms: now_ms,
+            failure: None,
+            history: Default::default(),
+        }
+    }
+
+    pub fn is_pending(&self, kind: SaveKind) -> bool {
+        self.running.has(kind) || self.requested.has(kind)
+    }
+
+    /// The size of the newest snapshot and the log since, which is what Redis's AOF would hold.
+    pub fn recovery_bytes(&self, log_offset: u64) -> u64 {
+        self.last.file_bytes + log_offset.saturating_sub(self.last.base.offset)
+    }
+
+    fn due(&self, config: &Config, changes: u64, log_offset: u64, now_ms: u64) -> Kinds {
+        if let Some(failure) = &self.failure {
+            return if now_ms.abs_diff(failure.at_ms) >= RETRY_AFTER_MS {
+                failure.kinds
+            } else {
+                Kinds::default()
+            };
+        }
+        let (changes, seconds) =
+            (changes - self.last.changes, now_ms.saturating_sub(self.last_ms) / 1000);
+        let at_save_point = config
+            .save
+            .iter()
+            .any(|point| changes >= point.changes.max(1) && seconds >= point.seconds);
+        let (size, base) = (self.recovery_bytes(log_offset), self.last.file_bytes);
+        let percentage = config.auto_aof_rewrite_percentage;
+        let has_grown = config.appendonly
+            && percentage > 0
+            && size > config.auto_aof_rewrite_min_size.max(base)
+            && (size - base).saturating_mul(100) >= base.saturating_mul(percentage);
+        Kinds([at_save_point, has_grown])
+    }
+}
+
+impl Store {
+    /// Asks for a snapshot that holds every write made so far.
+    pub fn request_save(&self, kind: SaveKind) -> oneshot::Receiver<SaveResult> {
+        let (sender, receiver) = oneshot::channel();
+        let mut saves = self.saves.lock();
+        saves.requested.0[kind as usize] = true;
+        saves.waiters.retain(|waiter| !waiter.is_closed());
+        saves.waiters.push(sender);
+        self.wake_saver.notify_one();
+        receiver
+    }
+
+    /// Whether some writes are in neither the log nor a snapshot.
+    pub fn has_unsaved_writes(&self) -> bool {
+        self.unlogged_end.load(Relaxed) > self.saves.lock().last.base.offset
+    }
+
+    pub(super) fn request_due_save(&self, engine: &Engine) {
+        let mut saves = self.saves.lock();
+        if !saves.running.any() && !saves.requested.any() {
+            let (changes, now_ms) = (engine.keyspace.stats.changes, engine.keyspace.now_ms());
+            saves.requested =
+                saves.due(&engine.config, changes, engine.journal.logged_end(), now_ms);
+            if saves.requested.any() {
+                self.wake_saver.notify_one();
+            }
+        }
+    }
+
+    /// After a failed save, writes are refused only if the log does not protect them.
+    pub(super) fn save_refusal(&self, config: &Config) -> Option<String> {
+        if !self.last_save_failed.load(Relaxed) {
+            return None;
+        }
+        let unprotected = match config.appendonly {
+            true => self.has_unsaved_writes() || !self.is_logging.load(Relaxed),
+            false => config.stop_writes_on_bgsave_error && !config.save.is_empty(),
+        };
+        self.saves
+            .lock()
+            .failure
+            .as_ref()
+            .filter(|_| unprotected)
+            .map(|failure| failure.reason.clone())
+    }
+
+    /// Writes snapshots as they are asked for, until the store stops.
+    pub(super) fn run_saves(&self) {
+        let mut saves = self.saves.lock();
+        while !self.is_stopping.load(Relaxed) {
+            if !saves.requested.any() {
+                self.wake_saver.wait(&mut saves);
+                continue;
+            }
+            (saves.running, saves.started) = (std::mem::take(&mut saves.requested), Instant::now());
+            let waiters = std::mem::take(&mut saves.waiters);
+            MutexGuard::unlocked(&mut saves, || {
+                let result = self.conclude_save(self.save());
+                waiters.into_iter().for_each(|waiter| drop(waiter.send(result.clone())));
+            });
+        }
+    }
+
+    fn save(&self) -> Result<Saved, LogError> {
+        let checkpoint = Checkpoint::begin(self)?;
+        let work = || {
+            let mut worker = Worker::default();
+            while checkpoint.step(&mut worker) {
+                if self.is_stopping.load(Relaxed) {
+                    checkpoint.abandon();
+                }
+            }
+        };
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        std::thread::scope(|scope| {
+            (1..threads).for_each(|_| drop(scope.spawn(work)));
+            work();
+        });
+        self.log.wait_until_written(checkpoint.logged_end)?;
+        checkpoint.finish()
+    }
+
+    /// Records how a save ended, and then removes the files that it has made needless.
+    pub(super) fn conclude_save(&self, outcome: Result<Saved, LogError>) -> SaveResult {
+        let mut saves = self.saves.lock();
+        let (kinds, took, now_ms) =
+            (std::mem::take(&mut saves.running), saves.started.elapsed(), (self.clock)());
+        self.last_save_failed.store(outcome.is_err(), Relaxed);
+        let saved = match outcome {
+            Ok(saved) => saved,
+            Err(error) => {
+                saves.failure = Some(Failure { reason: error.to_string(), kinds, at_ms: now_ms });
+                drop(saves);
+                tracing::warn!("The snapshot was not saved: {error}");
+                return Err(error.to_string());
+            }
+        };
+        let previous = std::mem::replace(&mut saves.last, saved).base;
+        (saves.last_ms, saves.failure) = (now_ms, None);
+        for (history, _) in saves.history.iter_mut().zip(kinds.0).filter(|(_, asked)| *asked) {
+            *history = (history.0 + 1, Some(took));
+        }
+        drop(saves);
+        tracing::info!("Saved a snapshot of {} bytes in {took:.2?}", saved.file_bytes);
+        if let Err(error) = self.drop_files_before(previous) {
+            tracing::warn!("Older files were kept: {error}");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,88 @@
+//! What INFO says of persistence, under Redis's names.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Store;
+use crate::engine::{Info, SaveKind, Section, Standing};
+use crate::log::Room;
+
+impl Store {
+    pub fn saving(&self, kind: SaveKind) -> bool {
+        self.saves.lock().is_pending(kind)
+    }
+
+    pub fn last_save_ms(&self) -> u64 {
+        self.saves.lock().last_ms
+    }
+
+    pub fn describe(&self, info: &mut Info, standing: &Standing) {
+        if let (Some(mut fields), Some(lineage)) =
+            (info.section(Section::Replication), self.lineage())
+        {
+            fields.add("master_replid", lineage.id).add("master_repl_offset", standing.offset);
+        }
+        let Some(mut fields) = info.section(Section::Persistence) else { return };
+        fields.flag("loading", self.lineage().is_none()).flag("async_loading", false);
+        if self.lineage().is_none() {
+            let (loaded, total) =
+                (self.loading.loaded_bytes.load(Relaxed), self.loading.total_bytes.load(Relaxed));
+            fields.add("loading_total_bytes", total).add("loading_loaded_bytes", loaded);
+            fields.add(
+                "loading_loaded_perc",
+                format_args!("{:.2}", loaded as f64 * 100.0 / total.max(1) as f64),
+            );
+        }
+        let saves = self.saves.lock();
+        let status = |ok: bool| if ok { "ok" } else { "err" };
+        fields.add("rdb_changes_since_last_save", standing.changes - saves.last.changes);
+        fields.add("rdb_last_save_time", saves.last_ms / 1000);
+        for (kind, [in_progress, last_status, last_time, current_time, count]) in [
+            (
+                SaveKind::Snapshot,
+                [
+                    "rdb_bgsave_in_progress",
+                    "rdb_last_bgsave_status",
+                    "rdb_last_bgsave_time_sec",
+                    "rdb_current_bgsave_time_sec",
+                    "rdb_saves",
+                ],
+            ),
+            (
+                SaveKind::Rewrite,
+                [
+                    "aof_rewrite_in_progress",
+                    "aof_last_bgrewrite_status",
+                    "aof_last_rewrite_time_sec",
+                    "aof_current_rewrite_time_sec",
+                    "aof_rewrites",
+                ],
+            ),
+        ] {
+            let (published, took) = saves.history[kind as usize];
+            let running = saves.running.has(kind).then(|| saves.started.elapsed());
+            let seconds =
+                |time: Option<std::time::Duration>| time.map_or(-1, |time| time.as_secs() as i64);
+            fields.flag(in_progress, saves.is_pending(kind)).add(count, published);
+            fields.add(
+                last_status,
+                status(saves.failure.as_ref().is_none_or(|failure| !failure.kinds.has(kind))),
+            );
+            fields.add(last_time, seconds(took)).add(current_time, seconds(running));
+        }
+        if let Some(failure) = &saves.failure {
+            fields.add("last_save_error", &failure.reason);
+        }
+        let is_waiting =
+            saves.requested.has(SaveKind::Rewrite) && saves.running.has(SaveKind::Snapshot);
+        fields
+            .flag("aof_enabled", standing.config.appendonly)
+            .flag("aof_rewrite_scheduled", is_waiting);
+        fields.add("aof_last_write_status", status(matches!(self.log.room(), Room::Plenty)));
+        if standing.config.appendonly {
+            fields.add("aof_current_size", saves.recovery_bytes(standing.offset));
+            fields
+                .add("aof_base_size", saves.last.file_bytes)
+                .add("aof_buffer_length", self.log.backlog_bytes());
+        }
+    }
+}
