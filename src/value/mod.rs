@@ -13,6 +13,7 @@ pub mod hyperloglog;
 pub mod list;
 pub mod long_double;
 mod packing;
+mod listpack_size;
 mod paged;
 pub mod sample;
 pub mod set;
