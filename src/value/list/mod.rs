@@ -147,10 +147,14 @@ impl List {
     /// Removes up to `count` elements at one end.
     #[inline]
     pub fn discard(&mut self, end: End, count: usize, encodings: &Encodings) {
-        match self {
-            Self::Packed(packed) => edit_packed(packed, |strip| strip.pop(end, count, |_| ())),
-            Self::Paged(paged) => paged.discard(end, count),
-        }
+        self.cut(end, count);
+        self.settle(encodings);
+    }
+
+    /// Replaces the element at the end `from` with `element` at the end `to`.
+    pub fn rotate(&mut self, from: End, to: End, element: &[u8], encodings: &Encodings) {
+        self.cut(from, 1);
+        self.push(to, &[element], encodings);
         self.settle(encodings);
     }
 
@@ -176,6 +180,14 @@ impl List {
             self.settle(encodings);
         }
         removed
+    }
+
+    #[inline]
+    fn cut(&mut self, end: End, count: usize) {
+        match self {
+            Self::Packed(packed) => edit_packed(packed, |strip| strip.pop(end, count, |_| ())),
+            Self::Paged(paged) => paged.discard(end, count),
+        }
     }
 
     fn insert_prepared(&mut self, index: usize, element: &[u8]) {

@@ -1,0 +1,158 @@
+//! A stream's entries, and the counters from which a group's lag is worked out.
+
+use std::iter;
+
+use super::node::{Entry, Node};
+use super::{End, Id};
+use crate::config::Encodings;
+use crate::value::paged::deque::{Deque, Page, Place};
+
+/// The most that a new node reserves on the guess that it will be as large as the one before.
+const MAX_RESERVED_BYTES: usize = 4096;
+
+#[derive(Clone, Default)]
+pub struct Entries {
+    pub(super) nodes: Deque<Node>,
+    /// The greatest id given out. No entry's is greater.
+    pub last_id: Id,
+    /// The greatest id deleted by name. Trimming does not count.
+    pub max_deleted_id: Id,
+    /// How many entries were ever added: at least the length, at most `i64::MAX`.
+    pub added: u64,
+}
+
+impl Entries {
+    pub fn len(&self) -> usize {
+        self.nodes.items()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.nodes.page_count()
+    }
+
+    pub fn peek(&self, end: End) -> Option<Entry<'_>> {
+        end.next_of(&mut self.nodes.get(self.nodes.end(end)?).entries())
+    }
+
+    /// The first entry's id, or 0-0.
+    pub fn first_id(&self) -> Id {
+        self.peek(End::Front).map_or(Id::MIN, |entry| entry.id)
+    }
+
+    pub fn get(&self, id: Id) -> Option<Entry<'_>> {
+        self.range(id, id, End::Front).next()
+    }
+
+    /// The entries with ids from `low` to `high`, both included, starting at the end `from`.
+    pub fn range(&self, low: Id, high: Id, from: End) -> impl Iterator<Item = Entry<'_>> {
+        let first = match from {
+            End::Front => self.node_for(low),
+            End::Back => self.node_for(high).or(self.nodes.end(End::Back)),
+        };
+        let sides = move |entry: &Entry| match from {
+            End::Front => (entry.id < low, entry.id > high),
+            End::Back => (entry.id > high, entry.id < low),
+        };
+        self.nodes
+            .walk(first, from.opposite())
+            .map(Node::entries)
+            .flat_map(move |mut entries| iter::from_fn(move || from.next_of(&mut entries)))
+            .skip_while(move |entry| sides(entry).0)
+            .take_while(move |entry| !sides(entry).1)
+    }
+
+    fn node_for(&self, id: Id) -> Option<Place> {
+        self.nodes.search(|node| node.last_id < id)
+    }
+
+    /// Adds an entry whose id is above `last_id`. `fields` alternates names and values.
+    #[inline]
+    pub fn append(&mut self, id: Id, fields: &[&[u8]], encodings: &Encodings) {
+        debug_assert!(id > self.last_id);
+        self.last_id = id;
+        self.added = (self.added + 1).min(i64::MAX as u64);
+        let mut expected_bytes = 0;
+        if let Some(place) = self.nodes.end(End::Back) {
+            let node = self.nodes.get(place);
+            // XSETID can take `last_id` back below a node's deleted entries.
+            if node.last_id < id && node.takes(fields, encodings) {
+                return self.nodes.edit(place, |node| node.push(id, fields));
+            }
+            let used_bytes = node.strip.used_bytes();
+            expected_bytes = (used_bytes + used_bytes / 16).min(MAX_RESERVED_BYTES);
+            if node.last_id >= id || node.strip.wastes_one_part_in(6) {
+                self.nodes.edit(place, |node| node.seal_below(id));
+            }
+        }
+        self.nodes.push(End::Back, Node::new(id, fields, expected_bytes));
+    }
+
+    /// Whether the entry was there.
+    pub fn delete(&mut self, id: Id) -> bool {
+        let holds_it = |&place: &Place| self.nodes.get(place).entries().any(|it| it.id == id);
+        let Some(place) = self.node_for(id).filter(holds_it) else { return false };
+        self.remove_from(place, 1, |it| it == id);
+        self.max_deleted_id = self.max_deleted_id.max(id);
+        true
+    }
+
+    /// Removes the first `count` entries of a node that `is_unwanted` picks; gives the next node.
+    pub(super) fn remove_from(
+        &mut self,
+        place: Place,
+        count: usize,
+        is_unwanted: impl Fn(Id) -> bool,
+    ) -> Option<Place> {
+        if count == self.nodes.get(place).items() {
+            return self.nodes.remove(place);
+        }
+        if count > 0 {
+            self.nodes.edit(place, |node| node.remove(count, is_unwanted));
+        }
+        self.nodes.beside(place, End::Back)
+    }
+
+    fn has_gaps_from(&self, id: Id) -> bool {
+        !self.is_empty() && self.max_deleted_id != Id::MIN && id <= self.max_deleted_id
+    }
+
+    /// How many entries were added up to and including `id`, where that can be known.
+    fn added_through(&self, id: Id) -> Option<u64> {
+        if self.added == 0 || (self.is_empty() && id <= self.last_id) {
+            return Some(self.added);
+        }
+        if id != Id::MIN && id < self.max_deleted_id {
+            return None;
+        }
+        if id >= self.last_id {
+            return (id == self.last_id).then_some(self.added);
+        }
+        let first_id = self.first_id();
+        let trimmed = self.added - self.len() as u64;
+        (id <= first_id && self.max_deleted_id < first_id)
+            .then(|| trimmed + u64::from(id == first_id))
+    }
+
+    /// A group's count of entries read, once it has moved on from `from` to the next entry `to`.
+    pub(super) fn read_count_after(&self, read: Option<u64>, from: Id, to: Id) -> Option<u64> {
+        match read {
+            Some(read) if from >= self.first_id() && !self.has_gaps_from(from) => {
+                Some((read + 1).min(self.added))
+            }
+            _ => self.added_through(to),
+        }
+    }
+
+    /// How many entries follow `delivered`, where that can be known without counting them.
+    pub(super) fn lag(&self, delivered: Id, read: Option<u64>) -> Option<u64> {
+        if self.is_empty() || delivered.max(self.max_deleted_id) < self.first_id() {
+            return Some(self.len() as u64);
+        }
+        let read = read.filter(|_| !self.has_gaps_from(delivered));
+        Some(self.added.saturating_sub(read.or_else(|| self.added_through(delivered))?))
+    }
+}

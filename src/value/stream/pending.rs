@@ -1,0 +1,130 @@
+//! A group's delivered but unacknowledged entries, in three orders that always agree.
+
+use super::Id;
+use crate::value::paged::tree::{Element, Tree};
+
+/// Stands for a consumer within its group. Never 0.
+pub type Owner = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pending {
+    pub id: Id,
+    /// None once the entry has been released with XNACK.
+    pub owner: Option<Owner>,
+    /// 0 for a released entry.
+    pub delivered_ms: u64,
+    pub deliveries: u64,
+}
+
+impl Pending {
+    /// Released entries can be claimed at once, however long the claimer would wait for others.
+    pub fn has_idled(&self, min_idle_ms: u64, now_ms: u64) -> bool {
+        self.owner.is_none() || now_ms.saturating_sub(self.delivered_ms) >= min_idle_ms
+    }
+
+    fn age_key(&self) -> u64 {
+        self.owner.map_or(0, |_| self.delivered_ms.saturating_add(1))
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct PendingList {
+    /// `ms`, then `seq`, owner, delivery time, deliveries and turn.
+    by_id: Tree,
+    /// Owner, then the id.
+    by_owner: Tree,
+    /// `age_key`, then turn and id.
+    by_age: Tree,
+    /// Orders the entries that were delivered in the same millisecond, or released.
+    next_turn: u64,
+}
+
+fn words<const N: usize>(numbers: [u64; N]) -> [[u8; 8]; N] {
+    numbers.map(u64::to_be_bytes)
+}
+
+fn numbers<const N: usize>(bytes: &[u8]) -> [u64; N] {
+    std::array::from_fn(|at| u64::from_be_bytes(bytes.as_chunks().0[at]))
+}
+
+fn decode((ms, bytes): Element<'_>) -> (Pending, u64) {
+    let [seq, owner, delivered_ms, deliveries, turn] = numbers(bytes);
+    let owner = (owner != 0).then_some(owner);
+    (Pending { id: Id { ms, seq }, owner, delivered_ms, deliveries }, turn)
+}
+
+impl PendingList {
+    pub fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_id.is_empty()
+    }
+
+    pub fn released_count(&self) -> usize {
+        self.by_age.lower_bound(1, &[])
+    }
+
+    pub fn count_of(&self, owner: Owner) -> usize {
+        self.by_owner.lower_bound(owner + 1, &[]) - self.by_owner.lower_bound(owner, &[])
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.by_id.heap_bytes() + self.by_owner.heap_bytes() + self.by_age.heap_bytes()
+    }
+
+    pub fn get(&self, id: Id) -> Option<Pending> {
+        self.find(id).map(|(pending, _)| pending)
+    }
+
+    fn rank_of(&self, id: Id) -> usize {
+        self.by_id.lower_bound(id.ms, &id.seq.to_be_bytes())
+    }
+
+    fn find(&self, id: Id) -> Option<(Pending, u64)> {
+        self.by_id.get(self.rank_of(id)).map(decode).filter(|(pending, _)| pending.id == id)
+    }
+
+    /// The entries from `start` on, by id.
+    pub fn from(&self, start: Id) -> impl DoubleEndedIterator<Item = Pending> {
+        self.by_id.range(self.rank_of(start)..self.len()).map(|element| decode(element).0)
+    }
+
+    /// One consumer's entries from `start` on, by id.
+    pub fn owned_from(&self, owner: Owner, start: Id) -> impl Iterator<Item = Pending> {
+        let first = self.by_owner.lower_bound(owner, words([start.ms, start.seq]).as_flattened());
+        let ranks = first..self.by_owner.lower_bound(owner + 1, &[]);
+        let ids = self.by_owner.range(ranks).map(|(_, bytes)| numbers(bytes));
+        ids.filter_map(|[ms, seq]| self.get(Id { ms, seq }))
+    }
+
+    /// The released entries in the order of their release, then the others, longest idle first.
+    pub fn by_age(&self) -> impl Iterator<Item = Pending> {
+        let ids = self.by_age.iter().map(|(_, bytes)| numbers(bytes));
+        ids.filter_map(|[_, ms, seq]| self.get(Id { ms, seq }))
+    }
+
+    /// Adds an entry or replaces the one with its id. Among those of its age it comes last.
+    pub fn put(&mut self, pending: Pending) {
+        self.remove(pending.id);
+        self.next_turn += 1;
+        self.in_each_order(pending, self.next_turn, Tree::insert);
+    }
+
+    /// Whether the entry was pending.
+    pub fn remove(&mut self, id: Id) -> bool {
+        let found = self.find(id);
+        found.map(|(pending, turn)| self.in_each_order(pending, turn, Tree::remove)).is_some()
+    }
+
+    fn in_each_order(&mut self, it: Pending, turn: u64, apply: fn(&mut Tree, u64, &[u8]) -> bool) {
+        let Id { ms, seq } = it.id;
+        let record = words([seq, it.owner.unwrap_or(0), it.delivered_ms, it.deliveries, turn]);
+        apply(&mut self.by_id, ms, record.as_flattened());
+        apply(&mut self.by_age, it.age_key(), words([turn, ms, seq]).as_flattened());
+        if let Some(owner) = it.owner {
+            apply(&mut self.by_owner, owner, words([ms, seq]).as_flattened());
+        }
+    }
+}
