@@ -23,7 +23,17 @@ impl Serve {
     pub fn run(self) -> Outcome {
         let config = Config::from_args(&self.settings)?;
         server::logging::start(config.loglevel);
+        abort_on_panic();
         server::serve(config)?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// A panic may leave the data half changed. Stopping and recovering from the log is the safe way on.
+fn abort_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
 }

@@ -22,11 +22,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-pub use format::{SEGMENT_PREFIX, SegmentEnd, SegmentHeader, segment_name};
+pub use format::{SEGMENT_PREFIX, SegmentEnd, segment_name};
 pub use group::Membership;
 use parking_lot::{Condvar, Mutex};
-pub use position::{HistoryId, Lineage, random_bytes};
-pub use reader::{Frame, Segment};
+pub use position::{Lineage, random_bytes};
+pub use reader::Segment;
 pub use spare::SPARE_NAME;
 use tokio::sync::Notify;
 pub use writer::{Registry, Writer};
