@@ -149,10 +149,7 @@ impl Clause {
                 }
                 "FIELDS" => fields = Some(self.take_fields(&mut rest)?),
                 keyword if option(keyword, &mut rest)? => {}
-                _ => {
-                    let shown = arg.split(|&byte| byte == 0).next().unwrap_or_default();
-                    return Err(Error::joined(&[b"ERR unknown argument: ", shown]));
-                }
+                _ => return Err(unknown_argument(arg)),
             }
         }
         fields.ok_or(MISSING_FIELDS)
@@ -166,6 +163,15 @@ impl Clause {
         }
         Ok(&rest.split_off(..1 + count * self.width).ok_or(WRONG_COUNT)?[1..])
     }
+}
+
+/// Redis quotes the argument up to a zero byte, and without line breaks at its end.
+fn unknown_argument(arg: &[u8]) -> Error {
+    let mut shown = arg.split(|&byte| byte == 0).next().unwrap_or_default();
+    while let [rest @ .., b'\r' | b'\n'] = shown {
+        shown = rest;
+    }
+    Error::joined(&[b"ERR unknown argument: ", shown])
 }
 
 fn deadline_ms(call: &Call, time: &[u8], unit: TimeUnit) -> Result<u64, Error> {
