@@ -3,7 +3,7 @@
 use std::iter;
 
 use super::node::{Entry, Node};
-use super::{End, Id};
+use super::{End, Id, MAX_COUNT};
 use crate::config::Encodings;
 use crate::value::paged::deque::{Deque, Page, Place};
 
@@ -17,7 +17,7 @@ pub struct Entries {
     pub last_id: Id,
     /// The greatest id deleted by name. Trimming does not count.
     pub max_deleted_id: Id,
-    /// How many entries were ever added: at least the length, at most `i64::MAX`.
+    /// How many entries were ever added: at least the length, at most `MAX_COUNT`.
     pub added: u64,
 }
 
@@ -74,7 +74,7 @@ impl Entries {
     pub fn append(&mut self, id: Id, fields: &[&[u8]], encodings: &Encodings) {
         debug_assert!(id > self.last_id);
         self.last_id = id;
-        self.added = (self.added + 1).min(i64::MAX as u64);
+        self.added = (self.added + 1).min(MAX_COUNT);
         let mut expected_bytes = 0;
         if let Some(place) = self.nodes.end(End::Back) {
             let node = self.nodes.get(place);

@@ -17,7 +17,7 @@ pub struct Consumer {
 #[derive(Clone, Default)]
 pub struct Group {
     pub last_delivered_id: Id,
-    /// How many of the entries ever added it has passed, if that is known. At most `i64::MAX`.
+    /// How many of the entries ever added it has passed, if that is known. At most `MAX_COUNT`.
     pub entries_read: Option<u64>,
     pub pending: PendingList,
     consumers: BTreeMap<Name, Consumer>,

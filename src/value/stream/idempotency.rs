@@ -9,7 +9,7 @@ use std::ops::{Bound, RangeInclusive};
 use ahash::AHashMap;
 use triomphe::Arc;
 
-use super::{Id, MAP_ITEM_BYTES, Name};
+use super::{Id, MAP_ITEM_BYTES, MAX_COUNT, Name};
 
 /// How long, and how many of each producer's messages, a stream remembers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,8 +120,12 @@ impl Idempotency {
         self.retention.covers(id, now_ms).then_some(id)
     }
 
+    pub fn count_duplicate(&mut self) {
+        self.duplicates = (self.duplicates + 1).min(MAX_COUNT);
+    }
+
     pub fn record(&mut self, producer: &[u8], message: &[u8], id: Id, now_ms: u64) {
-        self.recorded = self.recorded.saturating_add(1);
+        self.recorded = (self.recorded + 1).min(MAX_COUNT);
         self.restore(producer, message, id, now_ms);
         self.free_idle_after(producer, now_ms);
     }

@@ -28,6 +28,9 @@ pub use pending::{Owner, Pending, PendingList};
 pub type Stream = Owned<PagedStream>;
 pub type StreamView<'a> = View<'a, PagedStream>;
 
+/// Counters stop here, since replies give them as signed integers.
+pub const MAX_COUNT: u64 = i64::MAX as u64;
+
 type Name = triomphe::Arc<[u8]>;
 
 /// About what one item costs in a map of the standard library, with its name's allocation.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::node::Node;
-use super::{End, Group, Id, PagedStream, Pending, Retention};
+use super::{End, Group, Id, MAX_COUNT, PagedStream, Pending, Retention};
 use crate::value::paged::strip::Records;
 use crate::value::{Malformed, PART_BYTES, Parts, varint};
 
@@ -96,13 +96,14 @@ fn take_id(input: &mut &[u8]) -> Option<Id> {
     Some(Id { ms: varint::take(input)?, seq: varint::take(input)? })
 }
 
-/// Counters and times, which replies give as signed integers.
 fn take_count(input: &mut &[u8]) -> Option<u64> {
-    varint::take(input).filter(|&count| i64::try_from(count).is_ok())
+    varint::take(input).filter(|&count| count <= MAX_COUNT)
 }
 
 fn take_plus_one(input: &mut &[u8]) -> Option<Option<u64>> {
-    varint::take(input).filter(|&number| number <= 1 << 63).map(|number| number.checked_sub(1))
+    varint::take(input)
+        .filter(|&number| number <= MAX_COUNT + 1)
+        .map(|number| number.checked_sub(1))
 }
 
 impl Reader {

@@ -1,6 +1,6 @@
 //! A group's delivered but unacknowledged entries, in three orders that always agree.
 
-use super::Id;
+use super::{Id, MAX_COUNT};
 use crate::value::paged::tree::{Element, Tree};
 
 /// Stands for a consumer within its group. Never 0.
@@ -19,7 +19,15 @@ pub struct Pending {
 impl Pending {
     /// Released entries can be claimed at once, however long the claimer would wait for others.
     pub fn has_idled(&self, min_idle_ms: u64, now_ms: u64) -> bool {
-        self.owner.is_none() || now_ms.saturating_sub(self.delivered_ms) >= min_idle_ms
+        self.owner.is_none() || self.idle_ms(now_ms) >= min_idle_ms
+    }
+
+    pub fn idle_ms(&self, now_ms: u64) -> u64 {
+        now_ms.saturating_sub(self.delivered_ms)
+    }
+
+    pub fn deliveries_after_one_more(&self) -> u64 {
+        (self.deliveries + 1).min(MAX_COUNT)
     }
 
     fn age_key(&self) -> u64 {

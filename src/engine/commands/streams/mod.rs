@@ -1,5 +1,154 @@
-//! Commands on streams.
+//! Commands on streams and their consumer groups.
 
-use crate::engine::Command;
+mod add;
+mod claim;
+mod delete;
+mod delivery;
+mod groups;
+mod idempotency;
+mod ids;
+mod info;
+mod pending;
+mod read;
+mod settle;
+mod trim;
 
-pub const COMMANDS: &[Command] = &[];
+use crate::engine::{Args, Call, Command, Effects, Error, Keys};
+use crate::keyspace::{Edit, Keyspace};
+use crate::resp::Reply;
+use crate::value::stream::{End, Entries, Entry, Group, PagedStream, Retention, Stream};
+
+pub const COMMANDS: &[Command] = &[
+    Command::write("xadd", -5, add::xadd),
+    Command::write("xsetid", -3, add::xsetid),
+    Command::write("xcfgset", -2, idempotency::xcfgset),
+    Command::write("xidmprecord", 5, idempotency::xidmprecord),
+    Command::delete("xtrim", -4, trim::xtrim),
+    Command::delete("xdel", -3, delete::xdel),
+    Command::delete("xdelex", -5, delete::xdelex),
+    Command::delete("xackdel", -6, delete::xackdel),
+    Command::delete("xack", -4, settle::xack),
+    Command::write("xnack", -7, settle::xnack),
+    Command::write("xclaim", -6, claim::xclaim),
+    Command::write("xautoclaim", -6, claim::xautoclaim),
+    Command::write("xreadgroup", -7, read::xreadgroup).keys(Keys::Found(read::keys)),
+    Command::read("xread", -4, read::xread).keys(Keys::Found(read::keys)),
+    Command::read("xlen", 2, read::xlen),
+    Command::read("xrange", -4, |call, args| read::xrange(call, args, End::Front)),
+    Command::read("xrevrange", -4, |call, args| read::xrange(call, args, End::Back)),
+    Command::read("xpending", -3, pending::xpending),
+    Command::container("xgroup", groups::SUBCOMMANDS),
+    Command::container("xinfo", info::SUBCOMMANDS),
+];
+
+fn get<'a>(db: &'a Keyspace, key: &[u8]) -> Result<Option<&'a PagedStream>, Error> {
+    Ok(db.get::<PagedStream>(key)?.and_then(|stream| stream.existing()))
+}
+
+/// The stream and the group that most commands name in their first two arguments.
+fn get_group<'a>(db: &'a Keyspace, args: Args) -> Result<(&'a PagedStream, &'a Group), Error> {
+    let found = get(db, args[1])?.and_then(|it| Some((it, it.groups.get(args[2])?)));
+    found.ok_or_else(|| no_key_or_group(args[1], args[2], b""))
+}
+
+/// Gives `None` for a missing key.
+#[inline]
+fn update<R>(
+    db: &mut Keyspace,
+    key: &[u8],
+    edit: impl FnOnce(&mut PagedStream) -> Result<Edit<R>, Error>,
+) -> Result<Option<R>, Error> {
+    db.update_existing(key, |stream: &mut Stream| edit(stream.or_create()))
+}
+
+/// Gives `None` for a missing key or group.
+fn update_group<R>(
+    db: &mut Keyspace,
+    (key, name): (&[u8], &[u8]),
+    edit: impl FnOnce(&mut Group, &Entries) -> Result<Edit<R>, Error>,
+) -> Result<Option<R>, Error> {
+    let result = update(db, key, |PagedStream { entries, groups, .. }| {
+        Ok(match groups.edit(name, |group| edit(group, entries)).transpose()? {
+            Some(Edit::Changed(result)) => Edit::Changed(Some(result)),
+            Some(Edit::Unchanged(result)) => Edit::Unchanged(Some(result)),
+            None => Edit::Unchanged(None),
+        })
+    });
+    Ok(result?.flatten())
+}
+
+/// What a stream created now remembers. Replay takes that from the log and not from the settings.
+#[inline]
+fn initial_retention(call: &Call) -> Retention {
+    let encodings = &call.config.encodings;
+    let seconds = encodings.stream_idmp_duration_seconds;
+    let configured = Retention { seconds, messages: encodings.stream_idmp_maxsize };
+    if call.is_replay() { Retention::default() } else { configured }
+}
+
+/// Creates the stream if it is missing. The caller must go on to log its own effects.
+#[inline]
+fn open<'a>(
+    stream: &'a mut Stream,
+    key: &[u8],
+    retention: Retention,
+    effects: &mut Effects,
+) -> &'a mut PagedStream {
+    let is_new = stream.existing().is_none();
+    let stream = stream.or_create();
+    if is_new && stream.idempotency.set_retention(retention) {
+        // No command only creates a stream, and XCFGSET needs one.
+        effects.log(&[b"XGROUP", b"CREATE", key, b"-", b"0", b"MKSTREAM"]);
+        effects.log(&[b"XGROUP", b"DESTROY", key, b"-"]);
+        effects.start(6).arg("XCFGSET").arg(key).arg("IDMP-DURATION").integer(retention.seconds);
+        effects.arg("IDMP-MAXSIZE").integer(retention.messages);
+    }
+    stream
+}
+
+fn no_key_or_group(key: &[u8], group: &[u8], context: &[u8]) -> Error {
+    Error::joined(&[b"NOGROUP No such key '", key, b"' or consumer group '", group, b"'", context])
+}
+
+/// For XGROUP and XINFO, whose key and group follow the subcommand.
+fn no_such_group(args: Args) -> Error {
+    Error::joined(&[
+        b"NOGROUP No such consumer group '",
+        args[3],
+        b"' for key name '",
+        args[2],
+        b"'",
+    ])
+}
+
+fn bad_subcommand_syntax(container: &str, args: Args) -> Error {
+    let start = b"ERR unknown subcommand or wrong number of arguments for '";
+    Error::joined(&[start, args[1], b"'. Try ", container.as_bytes(), b" HELP."])
+}
+
+/// An entry's id and fields, in an array that the caller ends with `extra` more items.
+fn reply_entry(reply: &mut Reply, entry: Entry, extra: usize) {
+    reply.array(2 + extra);
+    reply.bulk(&*entry.id.text());
+    reply.array(entry.field_count * 2);
+    for (name, value) in entry.fields() {
+        reply.bulk(name);
+        reply.bulk(value);
+    }
+}
+
+/// An array of what `write` makes of each item. Tells how many there were.
+fn reply_each<T>(
+    reply: &mut Reply,
+    items: impl Iterator<Item = T>,
+    mut write: impl FnMut(&mut Reply, T),
+) -> usize {
+    let start = reply.start();
+    let count = items.map(|item| write(reply, item)).count();
+    reply.finish(start, |reply| reply.array(count));
+    count
+}
+
+fn reply_entries<'a>(reply: &mut Reply, entries: impl Iterator<Item = Entry<'a>>) -> usize {
+    reply_each(reply, entries, |reply, entry| reply_entry(reply, entry, 0))
+}
