@@ -57,7 +57,7 @@ const TEMPLATES: &str = r"
     XREADGROUP GROUP <group> <consumer> [COUNT <count>] [NOACK] STREAMS <stream>{1,2} (@4 >|0|<id>)= \
         => x8
     XREADGROUP GROUP <group> <consumer> BLOCK 1 STREAMS <stream> > => blocks
-    XREADGROUP GROUP <group> <consumer> [COUNT <1..4>] CLAIM <idle> STREAMS <stream> > => x2 mask:2
+    XREADGROUP GROUP <group> <consumer> [COUNT <1..4>] CLAIM <idle> STREAMS <stream> > => x2 millis
     XACK <stream> <group> <id>+ => x3
     XACKDEL <stream> <group> [<refs>] IDS #<id>+ => x2
     XNACK <stream> <group> (SILENT|FAIL|FATAL) IDS #<id>+ [RETRYCOUNT <int>] [FORCE] => x2
@@ -67,7 +67,7 @@ const TEMPLATES: &str = r"
     XPENDING <stream> <group>
     XPENDING <stream> <group> [IDLE <idle>] <low> <high> <count> [<consumer>] => x2 mask:2
     XINFO STREAM <stream> => mask:radix-tree-nodes
-    XINFO STREAM <stream> FULL [COUNT <count>] => shape
+    XINFO STREAM <stream> FULL [COUNT <count>] => millis mask:radix-tree-nodes
     XINFO GROUPS <stream> => x4
     XINFO CONSUMERS <stream> <group> => mask:idle,inactive
 ";

@@ -1,6 +1,6 @@
 //! Adding to a list, and changing it in place.
 
-use super::{existing_index, existing_range, parse_directed};
+use super::{existing_index, parse_directed};
 use crate::engine::args::{self, Keyword};
 use crate::engine::{Args, Call, Error, Outcome};
 use crate::keyspace::Edit;
@@ -67,7 +67,7 @@ pub fn ltrim(call: &mut Call, args: Args) -> Outcome {
     let mut empties = false;
     call.db.update_existing(args[1], |list: &mut List| {
         let len = list.view().len();
-        let kept = existing_range(start, stop, len);
+        let kept = args::index_range(start, stop, len);
         empties = kept.is_empty();
         let trims = !empties && kept.len() < len;
         if trims {

@@ -4,8 +4,6 @@ mod edit;
 mod pop;
 mod read;
 
-use std::ops::Range;
-
 use crate::engine::args::{self, Keyword};
 use crate::engine::{Command, Error, Keys};
 use crate::value::list::End::{self, Back, Front};
@@ -55,17 +53,7 @@ fn parse_directed(arg: &[u8]) -> Result<(End, usize), Error> {
 }
 
 /// A negative index counts from the back.
-fn resolve(index: i64, len: usize) -> i64 {
-    if index < 0 { index + len as i64 } else { index }
-}
-
 fn existing_index(index: i64, len: usize) -> Option<usize> {
-    usize::try_from(resolve(index, len)).ok().filter(|&index| index < len)
-}
-
-/// The indexes that exist from `start` to `stop`, both included.
-fn existing_range(start: i64, stop: i64, len: usize) -> Range<usize> {
-    let clamp = |index: i64| index.clamp(0, len as i64) as usize;
-    let start = clamp(resolve(start, len));
-    start..clamp(resolve(stop, len).saturating_add(1)).max(start)
+    let index = if index < 0 { index + len as i64 } else { index };
+    usize::try_from(index).ok().filter(|&index| index < len)
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::parse_end;
-use crate::engine::args::{self, Options};
+use crate::engine::args::{self, MultiPop};
 use crate::engine::{Args, Block, Call, Error, Outcome};
 use crate::keyspace::Edit;
 use crate::resp::Reply;
@@ -96,30 +96,13 @@ pub fn bpop(call: &mut Call, args: Args, end: End) -> Outcome {
 }
 
 pub fn lmpop(call: &mut Call, args: Args) -> Outcome {
-    let (keys, end, count) = parse_multi_pop(&args[1..])?;
+    let MultiPop { keys, end, count } = MultiPop::parse(&args[1..], parse_end)?;
     pop_first(call, keys, end, Some(count)).map(drop)
 }
 
 pub fn blmpop(call: &mut Call, args: Args) -> Outcome {
-    let (keys, end, count) = parse_multi_pop(&args[2..])?;
+    let MultiPop { keys, end, count } = MultiPop::parse(&args[2..], parse_end)?;
     pop_or_wait(call, keys, end, Some(count), args[1])
-}
-
-/// `numkeys key... LEFT|RIGHT [COUNT count]`
-fn parse_multi_pop<'a>(args: Args<'a>) -> Result<(Args<'a>, End, usize), Error> {
-    let key_count = args::at_least(args[0], 1, Error::new("ERR numkeys should be greater than 0"))?;
-    let (keys, rest) = args[1..].split_at_checked(key_count).ok_or(Error::SYNTAX)?;
-    let mut options = Options(rest);
-    let end = parse_end(options.value()?)?;
-    let mut count = None;
-    while let Some(keyword) = options.keyword() {
-        if keyword.as_str() != "COUNT" || count.is_some() {
-            return Err(Error::SYNTAX);
-        }
-        let error = Error::new("ERR count should be greater than 0");
-        count = Some(args::at_least(options.value()?, 1, error)?);
-    }
-    Ok((keys, end, count.unwrap_or(1)))
 }
 
 /// `LMOVE source destination LEFT|RIGHT LEFT|RIGHT`, and BLMOVE with a timeout after that.

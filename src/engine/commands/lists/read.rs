@@ -1,6 +1,6 @@
 //! Reading a list.
 
-use super::{existing_index, existing_range, parse_directed};
+use super::{existing_index, parse_directed};
 use crate::engine::args::{self, Options};
 use crate::engine::{Args, Call, Error, Outcome};
 use crate::value::list::{End, PagedList};
@@ -29,7 +29,7 @@ pub fn lindex(call: &mut Call, args: Args) -> Outcome {
 pub fn lrange(call: &mut Call, args: Args) -> Outcome {
     let (start, stop) = (args::integer(args[2])?, args::integer(args[3])?);
     let list = call.db.get::<PagedList>(args[1])?.unwrap_or_default();
-    let range = existing_range(start, stop, list.len());
+    let range = args::index_range(start, stop, list.len());
     call.reply.array(range.len());
     list.iter_from(End::Front, range.start).take(range.len()).for_each(|it| call.reply.bulk(it));
     Ok(())
