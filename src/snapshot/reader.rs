@@ -31,6 +31,15 @@ pub struct Record<'a> {
     pub deadline_ms: Option<u64>,
 }
 
+impl Record<'_> {
+    pub fn value(&self) -> ValueRef<'_> {
+        match &self.contents {
+            Contents::Packed(kind, bytes) => ValueRef::Packed(*kind, bytes),
+            Contents::Paged(paged) => ValueRef::Paged(paged),
+        }
+    }
+}
+
 impl Snapshot {
     pub fn open(file: Mapped) -> Result<Self, ReadError> {
         envelope::open::<Header>(file.read(0, 64)?).map_err(|unreadable| {
@@ -100,6 +109,25 @@ impl Snapshot {
             load_partitions();
         });
         work.into_inner().1
+    }
+
+    /// Hands `visit` each key with its database, lowest database first, holding one block and one
+    /// value at a time. Adds the bytes of the file that it has read to `progress`.
+    pub fn for_each<E: From<ReadError>>(
+        &self,
+        progress: &AtomicU64,
+        mut visit: impl FnMut(usize, Record) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut runs: Vec<_> = self.runs.iter().collect();
+        runs.sort_by_key(|run| (run.db, run.blocks.first()));
+        let (mut reader, mut stop) = (RunReader::new(self, progress), None);
+        for run in runs {
+            let read = reader.read(run, &mut |record| {
+                visit(run.db as usize, record).map_err(|error| (stop = Some(error), TRUNCATED).1)
+            });
+            read.map_err(|damage| stop.take().unwrap_or_else(|| damage.into()))?;
+        }
+        Ok(())
     }
 }
 
