@@ -32,7 +32,10 @@ fn blocked(server: &Server, command: &str) -> Client {
     let before = observer.info_number("blocked_clients");
     let mut client = server.client();
     client.send(&command.replace("{}", "0"));
-    wait_until("the client blocks", || observer.info_number("blocked_clients") > before);
+    wait_until("the client blocks", || {
+        assert!(client.is_silent_for(Duration::from_millis(1)), "{command}: {:?}", client.read());
+        observer.info_number("blocked_clients") > before
+    });
     client
 }
 
@@ -89,11 +92,15 @@ fn a_client_that_has_gone_takes_no_element() {
 #[test]
 fn a_client_that_has_gone_is_noticed_behind_its_unread_requests() {
     let (server, mut producer) = connected();
-    let mut gone = blocked(&server, "BLPOP key 0");
-    gone.write("PING\r\n".repeat(10_000).as_bytes());
-    drop(gone);
-    producer.wait_for_info("blocked_clients", "0");
-    assert_eq!(producer.pipeline(&["RPUSH key a", "LLEN key"])[1], Reply::Integer(1));
+    for round in 1..=20 {
+        let mut gone = blocked(&server, &format!("BLPOP key:{round} 0"));
+        // Few enough to fit in the socket's buffer, so that the close does reach the server.
+        gone.write("PING\r\n".repeat(round * 250).as_bytes());
+        drop(gone);
+        producer.ok(&format!("RPUSH key:{round} a"));
+        assert_eq!(producer.ok(&format!("LLEN key:{round}")).integer(), 1, "round {round}");
+        producer.wait_for_info("blocked_clients", "0");
+    }
 }
 
 #[test]

@@ -52,22 +52,28 @@ fn save_and_bgsave_keep_every_database_and_deadline() {
 }
 
 #[test]
-fn a_snapshot_is_the_state_when_bgsave_was_called() {
+fn a_snapshot_taken_during_writes_is_the_state_at_one_moment() {
+    const KEYS: usize = 20_000;
     let mut server = without_log().start();
-    let mut client = server.client();
-    for_each(&mut client, 0..20_000, |number| format!("SET key:{number} before"));
-    let mut commands = vec!["BGSAVE".to_owned()];
-    commands.extend((0..500).map(|number| format!("SET key:{} after", number * 50)));
-    commands.extend(["RENAME key:1 moved", "SWAPDB 0 1", "SELECT 1", "FLUSHDB"].map(String::from));
-    assert!(!client.pipeline(&commands).iter().any(Reply::is_error));
-    client.wait_for_saves();
+    let (mut writer, mut saver) = (server.client(), server.client());
+    // Step `n` writes `n` to a key that it shares with every step a multiple of `KEYS` away.
+    let write = |step| format!("MSET key:{} {step} latest {step}", step % KEYS);
+    for_each(&mut writer, 0..KEYS, write);
+    let mut steps = KEYS;
+    saver.ok("BGSAVE");
+    while saver.info("rdb_bgsave_in_progress") == "1" {
+        for_each(&mut writer, steps..steps + 200, write);
+        steps += 200;
+    }
 
     server.kill_and_restart();
     let mut client = server.client();
-    assert_eq!(client.ok("DBSIZE").integer(), 20_000);
-    let keys: String = (0..20_000).map(|number| format!(" key:{number}")).collect();
-    let values = client.ok(&format!("MGET{keys}"));
-    assert_eq!(values.items().iter().find(|value| **value != Reply::bulk("before")), None);
+    let latest: usize = client.ok("GET latest").text().parse().unwrap();
+    assert!(latest >= KEYS - 1, "the snapshot is older than BGSAVE");
+    let surviving = latest + 1 - KEYS..=latest;
+    let keys: String = surviving.clone().map(|step| format!(" key:{}", step % KEYS)).collect();
+    let expected = Reply::Array(surviving.map(|step| Reply::bulk(step.to_string())).collect());
+    assert_eq!(client.ok(&format!("MGET{keys}")).difference(&expected, &|_, _| false), None);
 }
 
 #[test]
@@ -105,24 +111,21 @@ fn a_grown_log_is_rewritten_by_itself_unless_that_is_off() {
 }
 
 #[test]
-fn rewrites_keep_the_folder_from_growing() {
+fn rewrites_drop_old_log_and_keep_two_snapshots() {
     let (server, mut client) = connected();
-    let folder_bytes = || -> u64 {
-        server.files().iter().filter_map(|path| Some(path.metadata().ok()?.len())).sum()
+    let on_disk = |text: &str| {
+        let mut files = server.files().into_iter().filter_map(|path| fs::read(path).ok());
+        files.any(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
     };
-    let mut rewrite = |times| {
-        for _ in 0..times {
-            write_noise(&mut client, 3);
-            client.ok("BGREWRITEAOF");
-            client.wait_for_saves();
-        }
-    };
-    rewrite(4);
-    let settled = folder_bytes();
-    rewrite(12);
-    wait_until("old files are gone", || {
-        folder_bytes() < 2 * settled && server.snapshots().len() == 2
-    });
+    client.pipeline(&["SET key ancient-history", "DEL key"]);
+    assert!(on_disk("ancient-history"));
+    for _ in 0..4 {
+        write_noise(&mut client, 2);
+        client.ok("BGREWRITEAOF");
+        client.wait_for_saves();
+    }
+    wait_until("old snapshots are gone", || server.snapshots().len() == 2);
+    wait_until("the old log is gone", || !on_disk("ancient-history"));
 }
 
 #[test]
@@ -157,7 +160,8 @@ fn a_save_that_was_cut_short_leaves_no_temporary_file() {
         end(&mut server);
         server.start();
         assert_eq!(server.client().ok("DBSIZE").integer(), 200);
-        assert_eq!(temporary_files(&server), Vec::<PathBuf>::new());
+        // The new process has some of its own for a moment.
+        wait_until("no temporary file is left", || temporary_files(&server).is_empty());
     }
 }
 

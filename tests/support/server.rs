@@ -219,15 +219,21 @@ impl Server {
 
     /// Waits until the process either answers or ends.
     fn serves(&mut self) -> bool {
-        wait_until("the server answers", || {
-            let reply = Client::connect(self.port).and_then(|mut new| new.try_call(&["DBSIZE"]));
-            match reply {
-                Ok(Reply::Error(text)) => !text.starts_with("LOADING"),
-                Ok(reply) => matches!(reply, Reply::Integer(_)),
-                Err(_) => self.has_exited(),
-            }
+        wait_until("the server answers", || match self.ask_for_size() {
+            Ok(Reply::Error(text)) => !text.starts_with("LOADING"),
+            Ok(reply) => matches!(reply, Reply::Integer(_)),
+            Err(_) => self.has_exited(),
         });
         !self.has_exited()
+    }
+
+    fn ask_for_size(&self) -> std::io::Result<Reply> {
+        let mut client = Client::connect(self.port)?;
+        // A server that is loading tells only those who have given the password.
+        if let Some((_, password)) = self.launch.settings.iter().find(|it| it.0 == "requirepass") {
+            client.try_call(&["AUTH", password])?;
+        }
+        client.try_call(&["DBSIZE"])
     }
 
     pub fn has_exited(&mut self) -> bool {
