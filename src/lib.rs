@@ -12,4 +12,5 @@ mod resp;
 mod server;
 mod snapshot;
 mod store;
+mod transfer;
 mod value;
