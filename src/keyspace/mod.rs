@@ -9,6 +9,7 @@ mod entry;
 mod expiry;
 mod hash;
 mod interest;
+mod libraries;
 mod load;
 mod partition;
 mod pending;
@@ -22,6 +23,7 @@ pub use capture::{Piece, RECORD_HAS_DEADLINE, RECORD_IS_PAGED, RECORD_KIND};
 pub use entry::{Contents, Entry};
 pub use expiry::{Expired, Sweep};
 pub use hash::{KeyHasher, PARTITIONS};
+pub use libraries::{Libraries, LibraryError};
 pub use load::PartitionLoader;
 pub use partition::Totals;
 pub use write::{Edit, Expiry, Item};
@@ -37,6 +39,7 @@ pub type Garbage = Box<dyn Send>;
 
 pub struct Keyspace {
     tables: Vec<table::Table>,
+    libraries: Libraries,
     selected: usize,
     hasher: KeyHasher,
     now_ms: u64,
@@ -71,6 +74,7 @@ impl Keyspace {
     pub fn new(databases: usize, hasher: KeyHasher) -> Self {
         Self {
             tables: (0..databases).map(|_| table::Table::default()).collect(),
+            libraries: Libraries::default(),
             selected: 0,
             hasher,
             now_ms: 0,

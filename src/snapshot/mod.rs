@@ -11,6 +11,7 @@ pub use reader::{Record, Snapshot};
 pub use writer::{Compressor, SnapshotWriter};
 
 use crate::disk::envelope::{Metadata, checksum};
+use crate::keyspace::Libraries;
 use crate::log::Lineage;
 
 pub const SNAPSHOT_PREFIX: &str = "snapshot-";
@@ -51,6 +52,7 @@ pub struct Summary {
     /// Whether the log on disk reached `offset`. If not, no older segment is of use after this.
     pub logged: bool,
     pub partition_seed: u64,
+    pub libraries: Libraries,
 }
 
 #[derive(Encode, Decode)]

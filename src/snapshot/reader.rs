@@ -87,7 +87,9 @@ impl Snapshot {
         }
         let threads =
             std::thread::available_parallelism().map_or(1, usize::from).min(self.file.len() >> 20);
-        let work = Mutex::new((partitions, Ok(Keyspace::new(databases, hasher.clone()))));
+        let mut keyspace = Keyspace::new(databases, hasher.clone());
+        keyspace.set_libraries(self.summary.libraries.clone());
+        let work = Mutex::new((partitions, Ok(keyspace)));
         let load_partitions = || {
             let mut reader = RunReader::new(self, progress);
             loop {

@@ -54,6 +54,7 @@ impl<'a> Checkpoint<'a> {
                 time_ms: engine.keyspace.now_ms(),
                 logged: false,
                 partition_seed: engine.keyspace.hasher().partition_seed(),
+                libraries: engine.keyspace.libraries().clone(),
             };
             let (changes, logged_end) =
                 (engine.keyspace.stats.changes, engine.journal.logged_end());

@@ -2,6 +2,7 @@
 
 mod bitmaps;
 mod connection;
+mod functions;
 mod geo;
 mod hashes;
 mod hyperloglog;
@@ -20,6 +21,7 @@ use super::Command;
 pub const FAMILIES: &[&[Command]] = &[
     bitmaps::COMMANDS,
     connection::COMMANDS,
+    functions::COMMANDS,
     geo::COMMANDS,
     hashes::COMMANDS,
     hyperloglog::COMMANDS,

@@ -1,0 +1,114 @@
+//! FUNCTION: keeps libraries of Lua code. The code is stored as it is given, and not run.
+
+use crate::engine::args::{Keyword, Options};
+use crate::engine::{Args, Call, Command, Error, Keys, Outcome};
+use crate::keyspace::{Libraries, LibraryError};
+use crate::resp::glob;
+
+pub const COMMANDS: &[Command] = &[Command::container(
+    "function",
+    &[
+        Command::write("function|load", -3, load).keys(Keys::None),
+        Command::delete("function|delete", 3, delete).keys(Keys::None),
+        Command::delete("function|flush", -2, flush).keys(Keys::None),
+        Command::read("function|list", -2, list).keys(Keys::None),
+        Command::control("function|help", 2, help),
+    ],
+)];
+
+impl From<LibraryError> for Error {
+    fn from(error: LibraryError) -> Self {
+        Self::formatted(format_args!("ERR {error}"))
+    }
+}
+
+/// `FUNCTION LOAD [REPLACE] code`
+fn load(call: &mut Call, args: Args) -> Outcome {
+    let (options, code) = (&args[2..args.len() - 1], args[args.len() - 1]);
+    if let Some(unknown) = options.iter().find(|option| !option.eq_ignore_ascii_case(b"replace")) {
+        return Err(Error::joined(&[b"ERR Unknown option given: ", unknown]));
+    }
+    let mut libraries = call.db.libraries().clone();
+    call.reply.bulk(libraries.add(code, !options.is_empty())?);
+    call.db.set_libraries(libraries);
+    Ok(())
+}
+
+fn delete(call: &mut Call, args: Args) -> Outcome {
+    let mut libraries = call.db.libraries().clone();
+    if !libraries.remove(args[2]) {
+        return Err(Error::new("ERR Library not found"));
+    }
+    call.db.set_libraries(libraries);
+    call.reply.ok();
+    Ok(())
+}
+
+/// `FUNCTION FLUSH [ASYNC | SYNC]`
+fn flush(call: &mut Call, args: Args) -> Outcome {
+    if optional_word(args, 2)?.is_some_and(|mode| !matches!(mode.as_str(), "SYNC" | "ASYNC")) {
+        return Err(Error::new("ERR FUNCTION FLUSH only supports SYNC|ASYNC option"));
+    }
+    call.db.set_libraries(Libraries::default());
+    call.reply.ok();
+    Ok(())
+}
+
+/// `FUNCTION LIST [LIBRARYNAME pattern] [WITHCODE]`
+fn list(call: &mut Call, args: Args) -> Outcome {
+    let (mut pattern, mut with_code) = (None, false);
+    let mut options = Options(&args[2..]);
+    while let Ok(option) = options.value() {
+        match Keyword::new(option).as_str() {
+            "WITHCODE" if !with_code => with_code = true,
+            "LIBRARYNAME" if pattern.is_none() => {
+                let missing = Error::new("ERR library name argument was not given");
+                pattern = Some(options.value().map_err(|_| missing)?.to_ascii_lowercase());
+            }
+            _ => return Err(Error::joined(&[b"ERR Unknown argument ", option])),
+        }
+    }
+    let pattern = pattern.as_deref().unwrap_or(b"*");
+    let is_wanted = |name: &str| glob::matches(pattern, name.to_ascii_lowercase().as_bytes());
+    let wanted: Vec<_> = call.db.libraries().iter().filter(|(name, _)| is_wanted(name)).collect();
+    call.reply.array(wanted.len());
+    for (name, code) in wanted {
+        call.reply.map(3 + usize::from(with_code));
+        for text in ["library_name", name, "engine", "LUA", "functions"] {
+            call.reply.bulk(text);
+        }
+        // Only running the code would tell which functions it registers.
+        call.reply.array(0);
+        if with_code {
+            call.reply.bulk("library_code");
+            call.reply.bulk(code);
+        }
+    }
+    Ok(())
+}
+
+fn help(call: &mut Call, _: Args) -> Outcome {
+    call.help(&[
+        "LOAD [REPLACE] <code>",
+        "    Store a library under the name in its first line.",
+        "DELETE <name>",
+        "    Remove one library.",
+        "FLUSH [ASYNC|SYNC]",
+        "    Remove every library.",
+        "LIST [LIBRARYNAME <pattern>] [WITHCODE]",
+        "    Describe the libraries.",
+        "DUMP",
+        "    Give all libraries as one payload.",
+        "RESTORE <payload> [APPEND|REPLACE|FLUSH]",
+        "    Add a payload's libraries: beside the present ones, over them, or in place of them all.",
+    ])
+}
+
+/// The argument `at`, which must be the last if it is there.
+fn optional_word(args: Args, at: usize) -> Result<Option<Keyword>, Error> {
+    if args.len() > at + 1 {
+        let start = b"ERR unknown subcommand or wrong number of arguments for '";
+        return Err(Error::joined(&[start, args[1], b"'. Try FUNCTION HELP."]));
+    }
+    Ok(args.get(at).map(|word| Keyword::new(word)))
+}
