@@ -23,8 +23,9 @@ const LOW_THRESHOLDS: &[(&str, &str)] = &[
     ("hash-max-listpack-entries", "6"),
     ("hash-max-listpack-value", "20"),
     ("list-max-listpack-size", "5"),
-    ("set-max-intset-entries", "5"),
-    ("set-max-listpack-entries", "7"),
+    // Were this the lower of the two, the encoding of a stored union would depend on hash order.
+    ("set-max-intset-entries", "7"),
+    ("set-max-listpack-entries", "5"),
     ("set-max-listpack-value", "20"),
     ("zset-max-listpack-entries", "6"),
     ("zset-max-listpack-value", "20"),

@@ -4,13 +4,11 @@
 
 use crate::engine::args::{self, Condition, Keyword, TimeUnit};
 use crate::engine::{Args, Call, Error};
+use crate::resp::number::parse_i64;
 use crate::value::hash::Expiry;
 
 /// The latest deadline that Redis gives a field.
 pub const MAX_DEADLINE_MS: u64 = (1 << 46) - 1;
-
-const MISSING_FIELDS: Error = Error::new("ERR missing FIELDS argument");
-const WRONG_COUNT: Error = Error::new("ERR wrong number of arguments");
 
 /// `FIELDS numfields field...` and nothing else.
 pub fn only_fields(args: Args) -> Result<Args, Error> {
@@ -34,14 +32,9 @@ pub struct Expire<'a> {
 
 impl<'a> Expire<'a> {
     pub fn parse(call: &Call, args: Args<'a>, unit: TimeUnit) -> Result<Self, Error> {
-        const CLAUSE: Clause = Clause {
-            width: 1,
-            cut_short: Error::new("ERR FIELDS requires at least numfields and one field argument"),
-            bad_count: Error::new("ERR Parameter `numFields` should be greater than 0"),
-        };
         let deadline_ms = deadline_ms(call, args[0], unit)?;
         let (mut condition, mut conflicts) = (None, false);
-        let fields = CLAUSE.among_options(&args[1..], |keyword, _| {
+        let fields = Clause::Expire.among_options(call, &args[1..], |keyword, _| {
             let Some(next) = Condition::from_keyword(keyword) else { return Ok(false) };
             conflicts |= condition.replace(next).is_some_and(|earlier| earlier != next);
             Ok(true)
@@ -68,7 +61,7 @@ pub struct Access<'a> {
 impl<'a> Access<'a> {
     pub fn parse_hgetex(call: &Call, args: Args<'a>) -> Result<Self, Error> {
         let mut parsed = Self::default();
-        parsed.fields = Self::clause(1).among_options(args, |keyword, rest| {
+        parsed.fields = Clause::Get.among_options(call, args, |keyword, rest| {
             parsed.take_expiry(call, keyword, rest, ("PERSIST", Expiry::Set(None)))
         })?;
         Ok(parsed)
@@ -76,7 +69,7 @@ impl<'a> Access<'a> {
 
     pub fn parse_hsetex(call: &Call, args: Args<'a>) -> Result<Self, Error> {
         let mut parsed = Self::default();
-        parsed.fields = Self::clause(2).among_options(args, |keyword, rest| match keyword {
+        parsed.fields = Clause::Set.among_options(call, args, |keyword, rest| match keyword {
             "FNX" | "FXX" if parsed.fields_exist.replace(keyword == "FXX").is_some() => {
                 Err(Error::new("ERR Only one of FXX or FNX arguments can be specified"))
             }
@@ -87,14 +80,6 @@ impl<'a> Access<'a> {
             _ => parsed.take_expiry(call, keyword, rest, ("KEEPTTL", Expiry::Keep)),
         })?;
         Ok(parsed)
-    }
-
-    fn clause(width: usize) -> Clause {
-        Clause {
-            width,
-            cut_short: WRONG_COUNT,
-            bad_count: Error::new("ERR invalid number of fields"),
-        }
     }
 
     /// Takes a deadline, or the command's one option that gives none.
@@ -126,18 +111,20 @@ impl<'a> Access<'a> {
 }
 
 /// How a command reads a `FIELDS` clause that may stand anywhere among its options.
-struct Clause {
-    /// The number of arguments for each field.
-    width: usize,
-    cut_short: Error,
-    bad_count: Error,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Clause {
+    Expire,
+    Get,
+    /// Each field comes with a value.
+    Set,
 }
 
 impl Clause {
     /// Returns the fields. `option` gets each other keyword and what follows it, and tells whether
     /// it knows the keyword.
     fn among_options<'a>(
-        &self,
+        self,
+        call: &Call,
         mut rest: Args<'a>,
         mut option: impl FnMut(&str, &mut Args<'a>) -> Result<bool, Error>,
     ) -> Result<Args<'a>, Error> {
@@ -147,21 +134,28 @@ impl Clause {
                 "FIELDS" if fields.is_some() => {
                     return Err(Error::new("ERR FIELDS keyword specified multiple times"));
                 }
-                "FIELDS" => fields = Some(self.take_fields(&mut rest)?),
+                "FIELDS" => fields = Some(self.take_fields(call, &mut rest)?),
                 keyword if option(keyword, &mut rest)? => {}
                 _ => return Err(unknown_argument(arg)),
             }
         }
-        fields.ok_or(MISSING_FIELDS)
+        fields.ok_or(Error::new("ERR missing FIELDS argument"))
     }
 
-    fn take_fields<'a>(&self, rest: &mut Args<'a>) -> Result<Args<'a>, Error> {
-        let [count, _, ..] = **rest else { return Err(self.cut_short.clone()) };
-        let count = args::at_least(count, 1, self.bad_count.clone())?;
-        if count > i32::MAX as usize {
-            return Err(self.bad_count.clone());
+    fn take_fields<'a>(self, call: &Call, rest: &mut Args<'a>) -> Result<Args<'a>, Error> {
+        if self == Self::Expire && rest.len() < 2 {
+            return Err(Error::new(
+                "ERR FIELDS requires at least numfields and one field argument",
+            ));
         }
-        Ok(&rest.split_off(..1 + count * self.width).ok_or(WRONG_COUNT)?[1..])
+        let count = rest.split_off_first().ok_or_else(|| Error::wrong_arity(call.name))?;
+        let count = parse_i64(count).filter(|count| (1..=i32::MAX.into()).contains(count));
+        let count = count.ok_or(Error::new(match self {
+            Self::Expire => "ERR Parameter `numFields` should be greater than 0",
+            Self::Get | Self::Set => "ERR invalid number of fields",
+        }))?;
+        let width = if self == Self::Set { 2 } else { 1 };
+        rest.split_off(..count as usize * width).ok_or(Error::new("ERR wrong number of arguments"))
     }
 }
 
