@@ -26,7 +26,7 @@ const TEMPLATES: &str = r"
     SSCAN <set> 0 [MATCH <glob>] [COUNT <count>] [@9 COUNT 5|NOVALUES] => scan
 
     // A small set has an order.
-    DEL <set> ; SADD $1 <set-integer>+ ; SADD $1 [m<0..9>] <0..9> ; SMEMBERS $1
+    DEL <set> ; SADD $1 <set-integer>{1,3} ; SADD $1 [m<0..9>] <0..9> ; SMEMBERS $1
 
     (SINTER|SUNION|SDIFF) <set>+ => x2 unordered
     (SINTERSTORE|SUNIONSTORE|SDIFFSTORE) <set> <set>+ ; OBJECT ENCODING $1
