@@ -16,11 +16,12 @@ const TEMPLATES: &str = r"
     <input> = @8 <zset> | @3 <set> | <lex>
     <aggregate> = AGGREGATE (SUM|MIN|MAX|COUNT)
 
-    ZADD <zset> (<score> <member>)+ => x6 both
+    ZADD <zset> (<score> <member>)+ => x6
     ZADD <zset> [NX|XX] [GT|LT] [CH] (<score> <member>)+ => x3
     ZADD <zset> [NX|XX] [GT|LT] INCR <score> <member> => x2
     ZADD <zset> (<-500..500> <many>){100,1500} => rare both
     ZADD <zset> (<-9..9>.<1..9999> <many>){20,140} => rare
+    ZADD <zset> (<-9..9> <member>)+ => both
     ZINCRBY <zset> <score> <member> => x3
     SADD <set> <member>+
     ZREM <zset> <member>+

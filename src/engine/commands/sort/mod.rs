@@ -1,5 +1,193 @@
-//! Commands on sort.
+//! `SORT` and `SORT_RO`.
+//!
+//! Text is compared byte by byte, as Redis does in the C locale.
 
-use crate::engine::Command;
+mod pattern;
 
-pub const COMMANDS: &[Command] = &[];
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use pattern::Pattern;
+
+use crate::engine::args::{Keyword, Options, integer};
+use crate::engine::{Args, Call, Command, Error, Keys, Outcome};
+use crate::keyspace::{Expiry, Keyspace};
+use crate::resp::float::parse_f64;
+use crate::value::list::{End, List, PagedList};
+use crate::value::set::{Member, PagedSet};
+use crate::value::sorted_set::PagedSortedSet;
+
+pub const COMMANDS: &[Command] = &[
+    Command::write("sort", -2, |call, args| sort(call, args, true)).keys(Keys::Found(keys)),
+    Command::read("sort_ro", -2, |call, args| sort(call, args, false)),
+];
+
+/// The source, and the last destination.
+fn keys(args: Args) -> Vec<usize> {
+    let (mut destination, mut at) = (None, 2);
+    while at + 1 < args.len() {
+        at += match Keyword::new(args[at]).as_str() {
+            "LIMIT" => 3,
+            "BY" | "GET" => 2,
+            "STORE" => {
+                destination = Some(at + 1);
+                2
+            }
+            _ => 1,
+        };
+    }
+    [1].into_iter().chain(destination).collect()
+}
+
+struct Query<'a> {
+    by: Pattern<'a>,
+    gets: Vec<Pattern<'a>>,
+    keeps_order: bool,
+    descending: bool,
+    as_text: bool,
+    offset: usize,
+    count: usize,
+    destination: Option<&'a [u8]>,
+}
+
+impl<'a> Query<'a> {
+    fn parse(mut options: Options<'a>, may_store: bool) -> Result<Self, Error> {
+        let mut query = Self {
+            by: Pattern::Element,
+            gets: Vec::new(),
+            keeps_order: false,
+            descending: false,
+            as_text: false,
+            offset: 0,
+            count: usize::MAX,
+            destination: None,
+        };
+        while let Some(keyword) = options.keyword() {
+            match keyword.as_str() {
+                "ASC" => query.descending = false,
+                "DESC" => query.descending = true,
+                "ALPHA" => query.as_text = true,
+                "LIMIT" => {
+                    let (offset, count) = (options.value()?, options.value()?);
+                    query.offset = integer(offset)?.try_into().unwrap_or(0);
+                    query.count = integer(count)?.try_into().unwrap_or(usize::MAX);
+                }
+                "BY" => {
+                    query.by = Pattern::parse(options.value()?);
+                    query.keeps_order |= !matches!(query.by, Pattern::Key { .. });
+                }
+                "GET" => query.gets.push(Pattern::parse(options.value()?)),
+                "STORE" if may_store => query.destination = Some(options.value()?),
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        if query.gets.is_empty() {
+            query.gets.push(Pattern::Element);
+        }
+        Ok(query)
+    }
+
+    /// The positions that `LIMIT` keeps.
+    fn window(&self, len: usize) -> Range<usize> {
+        self.offset.min(len)..self.offset.saturating_add(self.count).min(len)
+    }
+
+    /// The elements to list, in their final order.
+    fn select<'v>(&mut self, db: &'v Keyspace, key: &[u8]) -> Result<Vec<Member<'v>>, Error> {
+        let Some(value) = db.lookup(key).map(|entry| entry.value()) else { return Ok(Vec::new()) };
+        let all = if let Some(list) = value.view::<PagedList>() {
+            if self.keeps_order {
+                let end = if self.descending { End::Back } else { End::Front };
+                let window = self.window(list.len());
+                return Ok(list
+                    .iter_from(end, window.start)
+                    .take(window.len())
+                    .map(Member::Text)
+                    .collect());
+            }
+            list.iter().map(Member::Text).collect()
+        } else if let Some(set) = value.view::<PagedSortedSet>() {
+            let members = |ranks| set.range(ranks).map(|(member, _)| Member::Text(member));
+            let (len, window) = (set.len(), self.window(set.len()));
+            match (self.keeps_order, self.descending) {
+                (true, false) => return Ok(members(window).collect()),
+                (true, true) => {
+                    return Ok(members(len - window.end..len - window.start).rev().collect());
+                }
+                (false, _) => members(0..len).collect(),
+            }
+        } else {
+            let set = value.view::<PagedSet>().ok_or(Error::WRONG_TYPE)?;
+            if self.keeps_order && self.destination.is_none() {
+                return Ok(set.iter().skip(self.offset).take(self.count).collect());
+            }
+            // A set has no order to keep, so Redis stores its members sorted.
+            if self.keeps_order {
+                (self.by, self.as_text) = (Pattern::Element, true);
+            }
+            set.iter().collect()
+        };
+        self.sorted(db, all)
+    }
+
+    fn sorted<'v>(&self, db: &Keyspace, all: Vec<Member<'v>>) -> Result<Vec<Member<'v>>, Error> {
+        let mut key = Vec::new();
+        let weights = all.iter().map(|element| self.by.resolve(db, element, &mut key));
+        let order = if self.as_text {
+            let texts: Vec<_> = weights.collect();
+            self.order(all.len(), |a, b| texts[a].cmp(&texts[b]))
+        } else {
+            let numbers = weights.map(|weight| weight.map_or(Some(0.0), |text| parse_f64(&text)));
+            let numbers: Vec<_> = numbers
+                .collect::<Option<_>>()
+                .ok_or(Error::new("ERR One or more scores can't be converted into double"))?;
+            self.order(all.len(), |a, b| {
+                let by_number = numbers[a].partial_cmp(&numbers[b]).expect("NaN is never parsed");
+                by_number.then_with(|| all[a][..].cmp(&all[b]))
+            })
+        };
+        Ok(order.into_iter().map(|index| all[index]).collect())
+    }
+
+    /// The indexes within the window, sorted. Ties keep the order they came in.
+    fn order(&self, len: usize, compare: impl Fn(usize, usize) -> Ordering) -> Vec<usize> {
+        let compare = |&a: &usize, &b: &usize| {
+            if self.descending { compare(b, a) } else { compare(a, b) }.then(a.cmp(&b))
+        };
+        let (mut indexes, window) = ((0..len).collect::<Vec<_>>(), self.window(len));
+        if window.end < len {
+            indexes.select_nth_unstable_by(window.end, compare);
+            indexes.truncate(window.end);
+        }
+        indexes.sort_unstable_by(compare);
+        indexes.split_off(window.start)
+    }
+}
+
+/// `SORT key [BY pattern] [LIMIT offset count] [GET pattern ...] [ASC|DESC] [ALPHA] [STORE key]`
+fn sort(call: &mut Call, args: Args, may_store: bool) -> Outcome {
+    let mut query = Query::parse(Options(&args[2..]), may_store)?;
+    let (db, mut key) = (&*call.db, Vec::new());
+    let elements = query.select(db, args[1])?;
+    let cells =
+        elements.iter().flat_map(|element| query.gets.iter().map(move |get| (get, element)));
+    let values = cells.map(|(get, element)| get.resolve(db, element, &mut key));
+    let Some(destination) = query.destination else {
+        call.reply.array(elements.len() * query.gets.len());
+        values.for_each(|value| call.reply.bulk_or_null(value));
+        return Ok(());
+    };
+    let values: Vec<Cow<[u8]>> = values.map(Option::unwrap_or_default).collect();
+    let values: Vec<&[u8]> = values.iter().map(AsRef::as_ref).collect();
+    let mut list = List::default();
+    // The result is logged, because the order of ties in a set differs between processes.
+    if !values.is_empty() {
+        list.push(End::Back, &values, &call.config.encodings);
+        call.effects.log(&[b"DEL", destination]);
+        call.effects.start(2 + values.len()).arg("RPUSH").arg(destination).args(&values);
+    }
+    call.reply.integer(values.len());
+    call.db.set(destination, list, Expiry::Clear);
+    Ok(())
+}
