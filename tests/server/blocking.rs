@@ -157,6 +157,7 @@ fn a_list_wakes_a_client_however_it_comes_to_be() {
         client.ok("FLUSHALL");
         let mut waiting = blocked(&server, "BLPOP key 0");
         server.client().pipeline(&script.split(';').collect::<Vec<_>>());
+        assert!(!waiting.is_silent_for(Duration::from_secs(10)), "{script} woke nobody");
         assert_eq!(waiting.read(), Reply::bulks(&["key", "a"]), "{script}");
     }
 }

@@ -32,7 +32,9 @@ const TEMPLATES: &str = r"
     SCAN 0 [MATCH <glob>] [COUNT <count>] [TYPE <type>] => scan
     RANDOMKEY => shape
     DBSIZE
-    OBJECT (IDLETIME|REFCOUNT|FREQ) <key> => shape
+    OBJECT (REFCOUNT|FREQ) <key> => shape
+    // For a key that exists we answer with an error, as idle time is not tracked.
+    OBJECT IDLETIME absent => rare fixed
     OBJECT HELP => kind rare
 
     SELECT <database> ; ... ; SELECT 0
