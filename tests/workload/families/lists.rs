@@ -15,7 +15,8 @@ const TEMPLATES: &str = r"
     (LPUSH|RPUSH) <list> (@9 <many>|e0){100,1500} => rare
     (LPUSHX|RPUSHX) <list> <item>+
     LINSERT <list> (BEFORE|AFTER) <item> <item> => x2
-    LSET <list> <index> <item> => x2
+    // Redis cuts this index down to 32 bits.
+    LSET <list> (@6 <-6..6>|<-300..300>) <item> => x2
     LREM <list> (@6 <-3..3>|<int>) <item> => x2
     LTRIM <list> (@3 <0..9> <-9..-1>|<index> <index>)
     (LPOP|RPOP) <list> [<popped>] => x3
