@@ -8,7 +8,7 @@ pub const FAMILY: Family =
     Family { name: "streams", keys: &["stream"], templates: TEMPLATES, placeholders: &[] };
 
 const TEMPLATES: &str = r"
-    <group> = @6 g0 | @3 g1 | g2
+    <group> = @3 g0 | g1
     <consumer> = c<0..2>
     <fields> = @6 f <0..9> | @2 (f<0..3> <value>)+
     // Most entries get their ids by counting up from 7-0, so that these often name one.
@@ -70,4 +70,19 @@ const TEMPLATES: &str = r"
     XINFO STREAM <stream> FULL [COUNT <count>] => millis mask:radix-tree-nodes
     XINFO GROUPS <stream> => x4
     XINFO CONSUMERS <stream> <group> => mask:idle,inactive
+
+    // A fresh stream of five entries, where every command meets pending and deleted ones.
+    <near> = 7-<0..5>
+    DEL <stream> ; XGROUP CREATE $1 g0 0 MKSTREAM ; XGROUP CREATE $1 g1 (0|<near>) \
+        ; XADD $1 7-* f 0 ; XADD $1 7-* f 1 ; XADD $1 7-* f 2 ; XADD $1 7-* f 3 ; XADD $1 7-* f 4 \
+        ; XREADGROUP GROUP g0 c0 COUNT <1..5> STREAMS $1 > \
+        ; XREADGROUP GROUP g1 c0 COUNT <1..5> [NOACK] STREAMS $1 > \
+        ; (XACK $1 g0 <near>+|XDEL $1 <near>|XACKDEL $1 <group> [<refs>] IDS #<near>+) \
+        ; XNACK $1 g0 (SILENT|FAIL|FATAL) IDS #<near>+ [FORCE] \
+        ; (XTRIM $1 (MAXLEN [~] <0..5>|MINID [~] <near>) [<refs>]|XDELEX $1 [<refs>] IDS #<near>+) \
+        ; (XCLAIM $1 g0 c1 <idle> <near>+ [FORCE]|XAUTOCLAIM $1 g0 c1 <idle> - COUNT <1..3> \
+            |XNACK $1 g0 SILENT IDS #<near>+|XSETID $1 7-<4..5> [ENTRIESADDED <2..9>]) \
+        ; XINFO GROUPS $1 \
+        ; XREADGROUP GROUP g0 c<0..1> [COUNT <1..3>] [CLAIM <idle>] STREAMS $1 (@3 >|0) => millis \
+        ; XPENDING $1 g0 - + 9 => mask:2 ; XINFO GROUPS $1 => x2
 ";
