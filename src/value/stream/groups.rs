@@ -77,11 +77,4 @@ impl Groups {
         }
         was_pending
     }
-
-    /// Lowers every group's count of entries read to at most `added`.
-    pub fn cap_entries_read(&mut self, added: u64) {
-        for group in self.by_name.values_mut().filter(|group| group.entries_read > Some(added)) {
-            Arc::make_mut(group).entries_read = Some(added);
-        }
-    }
 }

@@ -36,7 +36,9 @@ const TEMPLATES: &str = r"
     XADD <stream> (IDMP (p|'') (i|'')|IDMPAUTO (p|'')){1,2} 7-* f v => rare fixed
     XIDMPRECORD <stream> (p|'') (i|'') (6-1|x) => rare
     XCFGSET <stream> [IDMP-DURATION (<1000..1002>|0|86401)] [IDMP-MAXSIZE (<0..3>|10001)]
-    XSETID <stream> <id> [ENTRIESADDED (<0..300>|-1)] [MAXDELETEDID <id>]
+    // Lowering the count of entries added would make Redis report a negative lag.
+    XSETID <stream> <id> [MAXDELETEDID <id>]
+    XSETID <stream> 7 ENTRIESADDED -1 => rare
     XTRIM <stream> <threshold> [<refs>] => x2
     XDEL <stream> <id>+
     XDELEX <stream> [<refs>] IDS #<id>+
@@ -81,7 +83,7 @@ const TEMPLATES: &str = r"
         ; XNACK $1 g0 (SILENT|FAIL|FATAL) IDS #<near>+ [FORCE] \
         ; (XTRIM $1 (MAXLEN [~] <0..5>|MINID [~] <near>) [<refs>]|XDELEX $1 [<refs>] IDS #<near>+) \
         ; (XCLAIM $1 g0 c1 <idle> <near>+ [FORCE]|XAUTOCLAIM $1 g0 c1 <idle> - COUNT <1..3> \
-            |XNACK $1 g0 SILENT IDS #<near>+|XSETID $1 7-<4..5> [ENTRIESADDED <2..9>]) \
+            |XNACK $1 g0 SILENT IDS #<near>+|XSETID $1 7-<4..5> [ENTRIESADDED <5..9>]) \
         ; XINFO GROUPS $1 \
         ; XREADGROUP GROUP g0 c<0..1> [COUNT <1..3>] [CLAIM <idle>] STREAMS $1 (@3 >|0) => millis \
         ; XPENDING $1 g0 - + 9 => mask:2 ; XINFO GROUPS $1 => x2
