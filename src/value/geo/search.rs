@@ -4,7 +4,9 @@
 
 use std::ops::{Bound, Range};
 
-use super::{Cell, EARTH_RADIUS_METERS, MAX_LATITUDE, Point, SCORE_LEVEL, degrees, radians};
+use super::{
+    Cell, EARTH_RADIUS_METERS, MAX_LATITUDE, MAX_LONGITUDE, Point, SCORE_LEVEL, degrees, radians,
+};
 use crate::value::sorted_set::SortedSetView;
 
 const HALF_MAP_WIDTH_METERS: f64 = 20_037_726.37;
@@ -116,6 +118,10 @@ impl Area {
             values.clone().fold(f64::MAX, f64::min)..values.fold(f64::MIN, f64::max)
         };
         let (longitudes, latitudes) = (span(|point| point.longitude), span(|point| point.latitude));
+        // Corners more than half way round the globe come closer again, and tell nothing.
+        if longitudes.end - longitudes.start > MAX_LONGITUDE {
+            return Extent { longitudes, latitudes, reach_meters: f64::INFINITY };
+        }
         let corners = [longitudes.start, longitudes.end].map(|longitude| {
             [latitudes.start, latitudes.end]
                 .map(|latitude| self.center.meters_to(Point { longitude, latitude }))

@@ -41,6 +41,6 @@ const TEMPLATES: &str = r"
     GEOSEARCHSTORE <geo> <geo> <around> <area>
 
     GEOSEARCH <geo> BYPOLYGON #(<nearby>){2,7} [ASC|DESC] [WITHDIST] [WITHHASH] => valkey fixed x3
-    GEOSEARCH <geo> [FROMLONLAT <place>] BYPOLYGON #(<place>){3,5} [<area>] [WITHDIST] => valkey fixed
+    GEOSEARCH <geo> [FROMLONLAT <place>] BYPOLYGON #(@9 <-80..80> <-80..80> | 0 86){3,5} [<area>] [WITHDIST] => valkey fixed
     GEOSEARCHSTORE <zset> <geo> BYPOLYGON #(<nearby>){3,7} [STOREDIST] => valkey fixed
 ";
