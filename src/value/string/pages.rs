@@ -76,7 +76,7 @@ impl PagedString {
             return target.copy_from_slice(piece);
         }
         let old = page.as_deref().unwrap_or_default();
-        let new = if old.is_empty() && within == 0 {
+        let new = if within == 0 && end >= old.len() {
             Arc::from(piece)
         } else {
             // Room to spare keeps a run of appends linear.

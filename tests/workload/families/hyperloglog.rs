@@ -15,7 +15,8 @@ const TEMPLATES: &str = r"
     GET <hll> => x2
     PFDEBUG (ENCODING|DECODE) <hll>
     PFDEBUG (TODENSE|GETREG) <hll> => rare
-    PFDEBUG SIMD (ON|OFF) => rare
+    // Redis sends two replies to any other word.
+    PFDEBUG SIMD (ON|OFF) => rare fixed
     PFADD damaged a ; APPEND $1 <bytes:1..3> ; PFCOUNT $1 <hll> ; PFMERGE <hll> $1 ; DEL $1 => rare
     PFADD damaged a ; SETRANGE $1 <0..15> <bytes:1..1> ; PFCOUNT $1 ; DEL $1 => rare
 ";
