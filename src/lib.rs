@@ -6,6 +6,9 @@ pub mod cli;
 mod config;
 mod disk;
 mod engine;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod keyspace;
 mod log;
 mod resp;

@@ -23,6 +23,9 @@ pub enum Unreadable {
 /// CRC-64/XZ of the parts, one after the other.
 #[inline]
 pub fn checksum(parts: &[&[u8]]) -> u64 {
+    if cfg!(fuzzing) {
+        return 0;
+    }
     let mut digest = crc64fast::Digest::new();
     parts.iter().for_each(|part| digest.write(part));
     digest.sum64()

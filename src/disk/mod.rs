@@ -200,7 +200,7 @@ impl Mapped {
     }
 
     /// A file that is only in memory.
-    #[cfg(any(test, feature = "fuzzing"))]
+    #[cfg(feature = "fuzzing")]
     pub fn from_bytes(bytes: Vec<u8>) -> Self {
         Self { mapping: Box::new(bytes), path: PathBuf::new() }
     }

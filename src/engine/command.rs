@@ -17,7 +17,7 @@ pub struct Command {
     pub(super) in_transaction: InTransaction,
     pub(super) while_loading: bool,
     pub(super) before_auth: bool,
-    pub(super) subcommands: &'static [Command],
+    pub subcommands: &'static [Command],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]

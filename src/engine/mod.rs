@@ -16,7 +16,7 @@ mod journal;
 mod plan;
 mod replay;
 mod session;
-mod table;
+pub mod table;
 
 pub use blocking::{Block, Link, Served};
 pub use call::{Args, Call, Flow, Outcome};

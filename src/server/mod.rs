@@ -6,6 +6,8 @@ mod input;
 mod lifecycle;
 mod listener;
 pub mod logging;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::sync::Arc;
@@ -67,18 +69,7 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
     let listeners = listener::bind_all(&config)?;
     announce(&config, &listeners);
 
-    let (stop_requests, requested_stops) = mpsc::unbounded_channel();
-    let server = Arc::new(Server {
-        store: Store::open(disk, config.clone(), Box::new(system_time_ms))?,
-        config: RwLock::new(config),
-        progress: Notify::new(),
-        stop_requests,
-        run_id: hex::encode(random_bytes::<20>()),
-        started: Instant::now(),
-        last_client_id: 0.into(),
-        connected_clients: 0.into(),
-        connections_received: 0.into(),
-    });
+    let (server, requested_stops) = Server::new(disk, config)?;
     runtime.spawn(relay_progress(server.clone()));
     listeners
         .into_iter()
@@ -90,6 +81,25 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
 }
 
 impl Server {
+    fn new(
+        disk: Disk,
+        config: Config,
+    ) -> Result<(Arc<Self>, mpsc::UnboundedReceiver<lifecycle::StopRequest>), RecoveryError> {
+        let (stop_requests, requested_stops) = mpsc::unbounded_channel();
+        let server = Arc::new(Self {
+            store: Store::open(disk, config.clone(), Box::new(system_time_ms))?,
+            config: RwLock::new(config),
+            progress: Notify::new(),
+            stop_requests,
+            run_id: hex::encode(random_bytes::<20>()),
+            started: Instant::now(),
+            last_client_id: 0.into(),
+            connected_clients: 0.into(),
+            connections_received: 0.into(),
+        });
+        Ok((server, requested_stops))
+    }
+
     /// Waits until the store's progress has made `condition` true.
     async fn wait_until(&self, condition: impl Fn(&Store) -> bool) {
         loop {

@@ -1,1 +1,11 @@
-//! The store on a simulated disk.
+//! The store on a simulated disk and clock, with its background work done step by step.
+
+mod capture;
+mod crashes;
+mod damage;
+mod gate;
+mod replay;
+mod rig;
+mod space;
+#[path = "../../../tests/workload/mod.rs"]
+mod workload;

@@ -1,0 +1,76 @@
+//! Entry points for the targets in `fuzz/`. Each must return for any input, without a panic.
+//!
+//! A fuzzer cannot guess checksums, so builds for it treat every checksum as zero.
+
+use crate::config::Config;
+use crate::disk::{BLOCK_BYTES, Mapped};
+use crate::engine::Replayer;
+use crate::keyspace::{KeyHasher, Keyspace};
+use crate::log::Segment;
+use crate::resp::{Limits, Parser, encode, glob, translate_inline, words};
+use crate::snapshot::Snapshot;
+
+/// Requests must read the same whole as in two pieces, and encode back to the bytes they came in.
+pub fn resp(data: &[u8]) {
+    let whole = Parser::default().parse(data, Limits::NONE, usize::MAX);
+    for request in
+        whole.iter().flat_map(|batch| batch.iter()).filter(|request| !request.args.is_empty())
+    {
+        let mut encoded = Vec::new();
+        encode::command(&mut encoded, request.args);
+        assert_eq!(encoded, request.bytes);
+    }
+    let mut parser = Parser::default();
+    if parser
+        .parse(&data[..data.len() / 2], Limits::NONE, usize::MAX)
+        .is_ok_and(|batch| batch.is_empty())
+    {
+        let resumed = parser.parse(data, Limits::NONE, usize::MAX);
+        assert_eq!(resumed.map(|batch| batch.byte_len()), whole.map(|batch| batch.byte_len()));
+    }
+    let mut arrays = Vec::new();
+    if translate_inline(data, &mut arrays).is_ok() {
+        assert_eq!(
+            Parser::default()
+                .parse(&arrays, Limits::NONE, usize::MAX)
+                .map(|batch| batch.byte_len()),
+            Ok(arrays.len())
+        );
+    }
+}
+
+/// One line of settings, and the patterns that ask for them.
+pub fn config(data: &[u8]) {
+    let Ok(words) = words::split(data) else { return };
+    let words: Vec<_> = words.iter().map(Vec::as_slice).collect();
+    if let Ok(config) = Config::default().with_changes(&words) {
+        config.matching(&[b"*"]);
+    }
+    if let [pattern, text] = words[..] {
+        glob::matches(pattern, text);
+    }
+}
+
+/// The first 128 bytes stand for the header's block.
+pub fn log(data: &[u8]) {
+    let Some((header, frames)) = data.split_at_checked(128) else { return };
+    let mut file = header.to_vec();
+    file.resize(BLOCK_BYTES, 0);
+    file.extend(frames);
+    file.resize(file.len().max(2 * BLOCK_BYTES), 0);
+    let Ok(segment) = Segment::open(Mapped::from_bytes(file)) else { return };
+    let Ok(mut frames) = segment.frames(segment.header.previous) else { return };
+    let mut replayer = Replayer::new(Keyspace::new(16, KeyHasher::new(0)), &Config::default());
+    let _ = frames
+        .by_ref()
+        .try_for_each(|frame| replayer.apply(frame.payload, 0, frame.db, frame.time_ms));
+    let _ = frames.torn_tail();
+}
+
+pub fn snapshot(data: &[u8]) {
+    if let Ok(snapshot) = Snapshot::open(Mapped::from_bytes(data.to_vec()))
+        && snapshot.databases() <= 16
+    {
+        let _ = snapshot.load(16, &0.into());
+    }
+}

@@ -1,0 +1,76 @@
+//! The server's own connections on a disk that has stopped answering.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::{Duration, Instant};
+
+use super::{Server, listener};
+use crate::config::Config;
+use crate::disk::sim::SimDisk;
+use crate::resp::encode;
+
+fn send(client: &mut TcpStream, args: &[&str]) -> std::io::Result<()> {
+    let mut request = Vec::new();
+    encode::command(&mut request, args);
+    client.write_all(&request)
+}
+
+#[track_caller]
+fn expect(client: &mut TcpStream, reply: &str) {
+    let mut found = vec![0; reply.len()];
+    client.read_exact(&mut found).unwrap();
+    assert_eq!(String::from_utf8_lossy(&found), reply);
+}
+
+fn wait_until(condition: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < Duration::from_secs(60));
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+#[test]
+fn a_stalled_disk_holds_writers_back_in_bounded_memory_while_reads_go_on() {
+    const WRITERS: usize = 40;
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let disk = SimDisk::default();
+    let (server, _stops) = Server::new(disk.disk(), Config::default()).unwrap();
+    let socket = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let address = socket.local_addr().unwrap();
+    runtime.spawn(super::relay_progress(server.clone()));
+    runtime.spawn(listener::accept(socket, server.clone()));
+    let store = std::thread::spawn({
+        let server = server.clone();
+        move || server.store.run()
+    });
+    wait_until(|| server.store.lineage().is_some());
+    let connect = || {
+        let client = TcpStream::connect(address).unwrap();
+        client.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        client
+    };
+    let mut reader = connect();
+    send(&mut reader, &["SET", "read", "me"]).unwrap();
+    expect(&mut reader, "+OK\r\n");
+
+    let stall = disk.stall.write();
+    let value = "v".repeat(50_000);
+    let mut writers: Vec<_> = (0..WRITERS).map(|_| connect()).collect();
+    writers.iter_mut().for_each(|writer| send(writer, &["SET", "written", &value]).unwrap());
+    wait_until(|| server.store.is_congested());
+    for _ in 0..200 {
+        send(&mut reader, &["GET", "read"]).unwrap();
+        expect(&mut reader, "$2\r\nme\r\n");
+    }
+    assert!(server.store.log.backlog_bytes() < 7 * value.len());
+    writers[0].set_nonblocking(true).unwrap();
+    assert!(writers[0].peek(&mut [0]).is_err(), "a write was acknowledged without a sync");
+    writers[0].set_nonblocking(false).unwrap();
+
+    drop(stall);
+    writers.iter_mut().for_each(|writer| expect(writer, "+OK\r\n"));
+    server.store.stop();
+    store.join().unwrap().unwrap();
+}
