@@ -17,13 +17,15 @@ pub enum Program {
     Perdure,
     Redis,
     Valkey,
+    Redis72,
+    Redis62,
 }
 
 impl Program {
     pub fn name(self) -> &'static str {
         match self {
             Self::Perdure => "perdure",
-            Self::Redis => "redis",
+            Self::Redis | Self::Redis72 | Self::Redis62 => "redis",
             Self::Valkey => "valkey",
         }
     }
@@ -40,6 +42,8 @@ impl Program {
         let version = match (self, Self::stand_in()) {
             (Self::Redis, _) => "8.8.0",
             (Self::Valkey, _) => "9.1.0",
+            (Self::Redis72, _) => "7.2.11",
+            (Self::Redis62, _) => "6.2.6",
             (Self::Perdure, Some(peer)) => return peer.command(),
             (Self::Perdure, None) => {
                 let mut command = Command::new(env!("CARGO_BIN_EXE_perdure"));
