@@ -15,8 +15,6 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub use load::ConfigError;
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     /// Addresses as typed. A leading `-` marks one that may be unavailable; `*` and `::*` mean all.

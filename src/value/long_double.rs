@@ -9,7 +9,7 @@ use rustc_apfloat::ieee::X87DoubleExtended;
 use rustc_apfloat::{Float, Round, Status};
 
 /// Redis reads no longer text as a number.
-pub const MAX_TEXT_BYTES: usize = 5119;
+const MAX_TEXT_BYTES: usize = 5119;
 
 const DECIMALS: usize = 17;
 const DECIMAL_SCALE: u128 = 10u128.pow(DECIMALS as u32);

@@ -34,6 +34,10 @@ impl<'a> StrView<'a> {
         }
     }
 
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
     /// The bytes of `range` that the string has, in non-empty runs.
     pub fn runs(self, range: Range<usize>) -> impl Iterator<Item = &'a [u8]> {
         let mut range = range.start..range.end.min(self.len());

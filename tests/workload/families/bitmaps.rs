@@ -16,7 +16,7 @@ const TEMPLATES: &str = r"
 
     SETBIT <bitmap> <near> (0|1) => x3 fixed
     SETBIT <bitmap> <bit-offset> (0|1|2|-1) => fixed
-    SET <bitmap> (<bytes:0..40> | '\xff\xff\xff' | '\x00\x00' | <value>)
+    SET <bitmap> (<bytes:0..40> | '\xff\xff\xff' | '\x00\x00' | <long>)
     GETBIT <bitmap> (<bit-offset>|<edge-int>)
     BITCOUNT <bitmap> [<bit-index> <bit-index> [BYTE|BIT]] => x2
     BITPOS <bitmap> (0|1) [<bit-index> [<bit-index> [BYTE|BIT]]] => x3

@@ -12,6 +12,8 @@ const TEMPLATES: &str = r"
     PFCOUNT <hll> => x2
     PFCOUNT <hll>+
     PFMERGE <hll>+
+    CONFIG SET hll-sparse-max-bytes (0|100|9000) ; PFADD <hll> <0..99999>{1,99} ; PFMERGE <hll>+ ; \
+        CONFIG SET hll-sparse-max-bytes 3000 => rare
     GET <hll> => x2
     PFDEBUG (ENCODING|DECODE) <hll>
     PFDEBUG (TODENSE|GETREG) <hll> => rare

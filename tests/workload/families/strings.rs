@@ -47,10 +47,16 @@ const TEMPLATES: &str = r"
     SET <string> <int>
     (INCR|DECR) <string>
     (INCRBY|DECRBY) <string> <int>
-    INCRBYFLOAT <string> <long-float> => x2
     INCREX <string> [BYINT <int>] [SATURATE] [LBOUND <int>] [UBOUND <int>] \
         [<lifetime> [ENX]|PERSIST] => x2
-    INCREX <string> [SATURATE] [LBOUND <long-float>] [UBOUND <long-float>] BYFLOAT <long-float> \
+
+    // Keys of their own, because Redis calls a whole result `embstr` where we say `int`.
+    <amount> = amount:<0..2>
+    SET <amount> (@4 <long-float>|<value>)
+    INCRBYFLOAT <amount> <long-float> => x2
+    INCRBYFLOAT <key> nan => rare fixed
+    PEXPIRETIME <amount> => millis
+    INCREX <amount> [SATURATE] [LBOUND <long-float>] [UBOUND <long-float>] BYFLOAT <long-float> \
         [<lifetime> [ENX]|PERSIST] => x2
-    INCREX <string> (BYINT 2|BYFLOAT .5|SATURATE|LBOUND 0|UBOUND 9|ENX|PERSIST|<lifetime>)+
+    INCREX <amount> (BYINT 2|BYFLOAT .5|SATURATE|LBOUND 0|UBOUND 9|ENX|PERSIST|<lifetime>)+
 ";

@@ -106,7 +106,7 @@ pub fn bitop(call: &mut Call, args: Args) -> Outcome {
     let sources = sources.collect::<Result<Vec<_>, _>>()?;
     let result = Str::combined(operator, sources[0], &sources[1..]);
     call.reply.integer(result.view().len());
-    if result.view().len() == 0 {
+    if result.view().is_empty() {
         call.db.remove(destination);
         return Ok(());
     }
