@@ -9,6 +9,7 @@ mod engine;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
+mod interop;
 mod keyspace;
 mod log;
 mod resp;

@@ -121,7 +121,7 @@ impl Entries {
     }
 
     /// How many entries were added up to and including `id`, where that can be known.
-    fn added_through(&self, id: Id) -> Option<u64> {
+    pub fn added_through(&self, id: Id) -> Option<u64> {
         if self.added == 0 || (self.is_empty() && id <= self.last_id) {
             return Some(self.added);
         }

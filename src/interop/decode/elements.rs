@@ -1,0 +1,112 @@
+//! A collection's elements side by side, on their way into a value.
+
+use super::compact::Item;
+use crate::config::Encodings;
+use crate::value::hash::{Expiry, Hash};
+use crate::value::list::{End, List};
+use crate::value::set::Set;
+use crate::value::sorted_set::SortedSet;
+use crate::value::{Kind, Malformed, Value};
+
+/// The latest that Redis lets a field expire, in the year 4199. Valkey's later ones become this.
+const MAX_FIELD_DEADLINE_MS: u64 = (1 << 46) - 1;
+
+#[derive(Default)]
+pub struct Elements {
+    bytes: Vec<u8>,
+    /// Where each string ends in `bytes`. A hash alternates fields and values.
+    ends: Vec<usize>,
+    scores: Vec<f64>,
+    /// One for each field, or none at all.
+    deadlines: Vec<Option<u64>>,
+}
+
+impl Elements {
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.ends.clear();
+        self.scores.clear();
+        self.deadlines.clear();
+    }
+
+    pub fn capacity_bytes(&self) -> usize {
+        self.bytes.capacity() + self.ends.capacity() * size_of::<usize>()
+    }
+
+    #[inline]
+    pub fn push(&mut self, text: &[u8]) {
+        self.bytes.extend_from_slice(text);
+        self.ends.push(self.bytes.len());
+    }
+
+    #[inline]
+    pub fn push_item(&mut self, item: Item<'_>) {
+        match item {
+            Item::Bytes(text) => self.push(text),
+            Item::Integer(number) => self.push(itoa::Buffer::new().format(number).as_bytes()),
+        }
+    }
+
+    #[inline]
+    pub fn push_score(&mut self, score: Option<f64>) -> Result<(), Malformed> {
+        let score = score.filter(|score| !score.is_nan());
+        self.scores.push(score.ok_or(Malformed("a score is not a number"))?);
+        Ok(())
+    }
+
+    pub fn push_deadline(&mut self, deadline_ms: Option<u64>) -> Result<(), Malformed> {
+        if deadline_ms.is_some_and(|it| i64::try_from(it).is_err()) {
+            return Err(Malformed("the deadline of a hash field is out of range"));
+        }
+        self.deadlines.push(deadline_ms.map(|it| it.clamp(1, MAX_FIELD_DEADLINE_MS)));
+        Ok(())
+    }
+
+    #[inline]
+    fn get(&self, index: usize) -> &[u8] {
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.bytes[start..self.ends[index]]
+    }
+
+    fn texts(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
+        (0..self.ends.len()).map(|index| self.get(index))
+    }
+
+    /// `recycled` lends its memory to a packed value.
+    pub fn build(
+        &self,
+        kind: Kind,
+        mut recycled: Vec<u8>,
+        encodings: &Encodings,
+    ) -> Result<Value, Malformed> {
+        recycled.clear();
+        Ok(match kind {
+            Kind::Set => {
+                let mut set = Set::Packed(recycled);
+                if !self.texts().all(|member| set.add(member, encodings)) {
+                    return Err(Malformed("a set holds a member twice"));
+                }
+                set.into()
+            }
+            Kind::Hash => {
+                let mut hash = Hash::Packed(recycled);
+                for index in 0..self.ends.len() / 2 {
+                    let expiry = Expiry::Set(self.deadlines.get(index).copied().flatten());
+                    if !hash.set(self.get(index * 2), self.get(index * 2 + 1), expiry, encodings) {
+                        return Err(Malformed("a hash holds a field twice"));
+                    }
+                }
+                hash.into()
+            }
+            Kind::SortedSet => {
+                let scored = self.texts().zip(self.scores.iter().copied());
+                SortedSet::from_elements(scored.collect(), encodings)?.into()
+            }
+            _ => {
+                let mut list = List::Packed(recycled);
+                self.texts().for_each(|element| list.push(End::Back, &[element], encodings));
+                list.into()
+            }
+        })
+    }
+}
