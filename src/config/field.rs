@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use super::syntax::Syntax;
-use super::{Fsync, LogLevel, SavePoint, ShutdownSave};
+use super::{Family, Fsync, LogLevel, SavePoint, ShutdownSave};
 use crate::resp::number::parse_i64;
 
 pub trait Field: Sized {
@@ -52,6 +52,7 @@ macro_rules! choice_field {
     };
 }
 
+choice_field!(Family: "redis" => Redis, "valkey" => Valkey);
 choice_field!(Fsync: "everysec" => Everysec, "always" => Always, "no" => No);
 choice_field!(ShutdownSave: "default" => Default, "save" => Save, "nosave" => NoSave);
 choice_field!(LogLevel:

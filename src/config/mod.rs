@@ -38,9 +38,17 @@ pub struct Config {
     pub auto_aof_rewrite_min_size: u64,
     pub shutdown_on_sigterm: ShutdownSave,
     pub shutdown_on_sigint: ShutdownSave,
+    pub dialect: Family,
     pub encodings: Encodings,
     /// The values given to settings that have no effect here, kept only to be reported back.
     pub ignored_values: BTreeMap<&'static str, Vec<u8>>,
+}
+
+/// The two lines of servers, whose formats have diverged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Redis,
+    Valkey,
 }
 
 /// When the log is synced, and so what an acknowledgement promises.
@@ -139,6 +147,7 @@ impl Default for Config {
             auto_aof_rewrite_min_size: 64 << 20,
             shutdown_on_sigterm: ShutdownSave::Default,
             shutdown_on_sigint: ShutdownSave::Default,
+            dialect: Family::Redis,
             encodings: Encodings::default(),
             ignored_values: BTreeMap::new(),
         }

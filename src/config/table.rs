@@ -3,7 +3,7 @@
 use super::field::Field;
 use super::setting::{Setting, Storage};
 use super::syntax::Syntax::{self, Choice, Flag, Integer, Only, Size, Text, Words};
-use super::{Fsync, LogLevel, ShutdownSave};
+use super::{Family, Fsync, LogLevel, ShutdownSave};
 
 /// Finds a setting by its name or alias, in any letter case.
 pub fn find(name: &[u8]) -> Option<&'static Setting> {
@@ -93,6 +93,8 @@ pub static SETTINGS: &[Setting] = &[
         "Whether SIGTERM takes a snapshot. `default` does if the log lacks some changes."),
     stored!("shutdown-on-sigint", shutdown_on_sigint, ShutdownSave::SYNTAX,
         "The same for SIGINT."),
+    stored!("dialect", dialect, Family::SYNTAX,
+        "Whose form DUMP and the replication stream take where no form suits both Redis and Valkey."),
 
     stored!("hash-max-listpack-entries", encodings.hash_max_listpack_entries, COUNT,
         "The most fields in a `listpack` hash.").alias("hash-max-ziplist-entries"),

@@ -100,7 +100,9 @@ impl<R: Read> AofReader<R> {
                 (Piece::Multi, true) => {
                     return Err(failed(Malformed("a MULTI is inside a transaction").into()));
                 }
-                (Piece::Exec, false) => return Err(failed(Malformed("an EXEC has no MULTI").into())),
+                (Piece::Exec, false) => {
+                    return Err(failed(Malformed("an EXEC has no MULTI").into()));
+                }
                 (Piece::Multi, false) => is_transaction = true,
                 (Piece::Command, true) => {}
                 (Piece::Command, false) | (Piece::Exec, true) => {

@@ -172,7 +172,9 @@ impl<R: Read> RdbReader<R> {
         let key = match frame {
             Frame::End => return Ok(None),
             Frame::SizeHint(keys) => return Ok(Some(Event::SizeHint { db: self.db, keys })),
-            Frame::ModuleAux(module) => return Ok(Some(Event::ModuleAux { module: module.into() })),
+            Frame::ModuleAux(module) => {
+                return Ok(Some(Event::ModuleAux { module: module.into() }));
+            }
             _ => wire::text_in(&mut rest, &mut self.key_scratch).map_err(damaged)?,
         };
         let (db, deadline_ms, stored_bytes) = (self.db, self.deadline_ms, bytes.len());

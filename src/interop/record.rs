@@ -7,16 +7,24 @@ use crate::value::{Kind, Malformed};
 /// `V` is a `ValueRef`, or a [`RawValue`] for a caller that decodes elsewhere or not at all.
 pub enum Event<'a, V> {
     /// A fact about the file or its writer, such as `redis-ver` or `repl-offset`.
-    Aux { name: &'a [u8], value: &'a [u8] },
+    Aux {
+        name: &'a [u8],
+        value: &'a [u8],
+    },
     /// The source code of a function library.
     Function(&'a [u8]),
     /// How many keys the file says that a database has. Nothing vouches for the number.
-    SizeHint { db: usize, keys: u64 },
+    SizeHint {
+        db: usize,
+        keys: u64,
+    },
     Key(Record<'a, V>),
     /// A key whose value has no counterpart here. The reader has passed over it.
     Uncarried(Record<'a, Uncarried>),
     /// A module's data that belongs to no key. The reader has passed over it.
-    ModuleAux { module: String },
+    ModuleAux {
+        module: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -71,9 +79,7 @@ impl RawValue<'_> {
             // The last two are reported as uncarried, never as values.
             Form::String | Form::Module | Form::Array => Kind::String,
             Form::List | Form::Quicklist(_) | Form::Compact(_, Content::List) => Kind::List,
-            Form::Set | Form::Compact(_, Content::Set) => {
-                Kind::Set
-            }
+            Form::Set | Form::Compact(_, Content::Set) => Kind::Set,
             Form::SortedSet { .. } | Form::Compact(_, Content::SortedSet) => Kind::SortedSet,
             Form::Hash(_) | Form::Compact(..) => Kind::Hash,
             Form::Stream(_) => Kind::Stream,

@@ -77,7 +77,9 @@ pub enum Content {
     SortedSet,
     Hash,
     /// With `has_hint`, eight bytes that nothing needs come before the string.
-    TimedHash { has_hint: bool },
+    TimedHash {
+        has_hint: bool,
+    },
 }
 
 /// The type bytes that are written as well as read.

@@ -2,6 +2,7 @@
 
 mod bitmaps;
 mod connection;
+mod dump;
 mod functions;
 mod geo;
 mod hashes;
@@ -22,6 +23,7 @@ pub const FAMILIES: &[&[Command]] = &[
     bitmaps::COMMANDS,
     connection::COMMANDS,
     functions::COMMANDS,
+    dump::COMMANDS,
     geo::COMMANDS,
     hashes::COMMANDS,
     hyperloglog::COMMANDS,

@@ -127,7 +127,9 @@ impl Commands<'_> {
                 })
             }
             Kind::Hash => self.hash(typed::<PagedHash>(value)),
-            Kind::Stream => typed::<PagedStream>(value).existing().map_or(Ok(()), |it| self.stream(it)),
+            Kind::Stream => {
+                typed::<PagedStream>(value).existing().map_or(Ok(()), |it| self.stream(it))
+            }
         }
     }
 

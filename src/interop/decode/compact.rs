@@ -51,7 +51,9 @@ impl<'a> Items<'a> {
             return Err(Malformed("a packed collection lacks its end marker"));
         }
         let declared = match container {
-            Container::Zipmap => Some(rest.byte()?).filter(|&n| n < 254).map(|n| usize::from(n) * 2),
+            Container::Zipmap => {
+                Some(rest.byte()?).filter(|&n| n < 254).map(|n| usize::from(n) * 2)
+            }
             Container::Intset => {
                 item_bytes = word(&mut rest)?;
                 if !matches!(item_bytes, 2 | 4 | 8) {

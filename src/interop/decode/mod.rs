@@ -34,6 +34,21 @@ impl Decoder {
         Self { encodings: *encodings, built, scratch: Vec::new(), elements: Elements::default() }
     }
 
+    pub fn set_encodings(&mut self, encodings: &Encodings) {
+        self.encodings = *encodings;
+    }
+
+    /// Lets go of the last value if it is large, so that its pages are no longer shared.
+    #[inline]
+    pub fn release(&mut self) {
+        if let Value::Paged(_) = self.built {
+            self.built = Value::Packed(Kind::String, Vec::new());
+        }
+        if self.scratch.capacity() + self.elements.capacity_bytes() > MAX_KEPT_BYTES {
+            (self.scratch, self.elements) = Default::default();
+        }
+    }
+
     /// `None` for an empty collection, which Redis passes over. `to_value` copies no pages.
     #[inline]
     pub fn decode<'a>(
@@ -71,6 +86,7 @@ impl Decoder {
     /// Decodes any value but a string.
     pub(super) fn build(&mut self, raw: RawValue<'_>) -> Result<(), Malformed> {
         let input = &mut { raw.bytes };
+        self.release();
         let recycled = match &mut self.built {
             Value::Packed(_, bytes) => std::mem::take(bytes),
             Value::Paged(_) => Vec::new(),
@@ -85,9 +101,6 @@ impl Decoder {
                 self.elements.build(raw.kind(), recycled, &self.encodings)?
             }
         };
-        if self.scratch.capacity() + self.elements.capacity_bytes() > MAX_KEPT_BYTES {
-            (self.scratch, self.elements) = Default::default();
-        }
         Ok(())
     }
 

@@ -24,12 +24,14 @@ pub fn has_disputed_element(entries: &Entries) -> bool {
 
 fn nodes(entries: &Entries) -> impl Iterator<Item = Vec<Entry<'_>>> {
     let size = |entry: Entry| entry.fields().map(|(name, it)| name.len() + it.len() + 4).sum();
-    let mut sized = all(entries).map(move |entry| -> (_, usize) { (entry, size(entry)) }).peekable();
+    let mut sized =
+        all(entries).map(move |entry| -> (_, usize) { (entry, size(entry)) }).peekable();
     iter::from_fn(move || {
         let (first, mut node_bytes) = sized.next()?;
         let mut node = vec![first];
         while node.len() < NODE_ENTRIES
-            && let Some((entry, bytes)) = sized.next_if(|(_, bytes)| node_bytes + bytes < NODE_BYTES)
+            && let Some((entry, bytes)) =
+                sized.next_if(|(_, bytes)| node_bytes + bytes < NODE_BYTES)
         {
             node_bytes += bytes;
             node.push(entry);

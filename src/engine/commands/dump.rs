@@ -1,0 +1,130 @@
+//! DUMP and RESTORE.
+
+use std::cell::RefCell;
+
+use crate::config::{Encodings, Family};
+use crate::engine::args::{self, Options};
+use crate::engine::{Args, Call, Command, Error, Outcome};
+use crate::interop::Decoder;
+use crate::interop::dump::{self, PayloadError};
+use crate::keyspace::Expiry;
+use crate::value::ValueRef;
+
+pub const COMMANDS: &[Command] =
+    &[Command::read("dump", 2, dump), Command::write("restore", -4, restore)];
+
+/// After a larger payload the buffers are given back.
+const MAX_KEPT_BYTES: usize = 64 << 10;
+
+thread_local! {
+    static PAYLOAD: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+    static DECODER: RefCell<Decoder> = RefCell::new(Decoder::new(&Encodings::default()));
+}
+
+/// Lends `value`'s payload, as DUMP gives it, to `take`.
+fn with_payload(value: ValueRef<'_>, family: Family, take: impl FnOnce(&[u8])) {
+    PAYLOAD.with_borrow_mut(|payload| {
+        dump::write(payload, value, family);
+        take(payload);
+        payload.clear();
+        payload.shrink_to(MAX_KEPT_BYTES);
+    });
+}
+
+fn dump(call: &mut Call, args: Args) -> Outcome {
+    match call.db.lookup(args[1]) {
+        Some(entry) => with_payload(entry.value(), call.config.dialect, |it| call.reply.bulk(it)),
+        None => call.reply.null(),
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct RestoreOptions {
+    replace: bool,
+    is_absolute: bool,
+}
+
+/// IDLETIME and FREQ are checked and then dropped, since keys keep neither.
+fn restore_options(options: Args) -> Result<RestoreOptions, Error> {
+    let (mut parsed, mut options) = (RestoreOptions::default(), Options(options));
+    let (mut has_idle_time, mut has_frequency) = (false, false);
+    while let Some(keyword) = options.keyword() {
+        match keyword.as_str() {
+            "REPLACE" => parsed.replace = true,
+            "ABSTTL" => parsed.is_absolute = true,
+            "IDLETIME" if !has_frequency => {
+                if args::integer(options.value()?)? < 0 {
+                    return Err(Error::new("ERR Invalid IDLETIME value, must be >= 0"));
+                }
+                has_idle_time = true;
+            }
+            "FREQ" if !has_idle_time => {
+                if u8::try_from(args::integer(options.value()?)?).is_err() {
+                    return Err(Error::new("ERR Invalid FREQ value, must be >= 0 and <= 255"));
+                }
+                has_frequency = true;
+            }
+            _ => return Err(Error::SYNTAX),
+        }
+    }
+    Ok(parsed)
+}
+
+/// `RESTORE key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds | FREQ frequency]`
+///
+/// It is logged with the payload that DUMP would give, since a replica may refuse the one that came.
+fn restore(call: &mut Call, args: Args) -> Outcome {
+    let (key, options) = (args[1], restore_options(&args[4..])?);
+    if !options.replace && call.db.lookup(key).is_some() {
+        return Err(Error::new("BUSYKEY Target key name already exists."));
+    }
+    let deadline_ms = match args::integer(args[2])? {
+        ..0 => return Err(Error::new("ERR Invalid TTL value, must be >= 0")),
+        0 => None,
+        time_ms if options.is_absolute => Some(time_ms as u64),
+        ttl_ms => Some(ttl_ms.saturating_add_unsigned(call.db.now_ms()) as u64),
+    };
+    DECODER.with_borrow_mut(|decoder| {
+        decoder.set_encodings(&call.config.encodings);
+        let stored = dump::read(args[3], decoder).map(|value| store(call, key, deadline_ms, value));
+        decoder.release();
+        stored.map_err(refusal)
+    })?;
+    call.reply.ok();
+    Ok(())
+}
+
+fn store(call: &mut Call, key: &[u8], deadline_ms: Option<u64>, value: ValueRef<'_>) {
+    if deadline_ms.is_some_and(|deadline_ms| call.db.is_past(deadline_ms)) {
+        if call.db.remove(key) {
+            call.effects.log(&[b"DEL", key]);
+        }
+        return;
+    }
+    let expiry = deadline_ms.map_or(Expiry::Clear, Expiry::At);
+    match value {
+        ValueRef::Packed(kind, bytes) => {
+            call.db.set_packed(key, kind, bytes, expiry);
+        }
+        ValueRef::Paged(_) => call.db.set(key, value.to_value(), expiry),
+    }
+    if call.is_replay() {
+        return;
+    }
+    with_payload(value, call.config.dialect, |payload| {
+        let effect = call.effects.start(5 + usize::from(deadline_ms.is_some()));
+        effect.arg("RESTORE").arg(key).integer(deadline_ms.unwrap_or(0)).arg(payload);
+        effect.arg("REPLACE").args(deadline_ms.map(|_| "ABSTTL"));
+    });
+}
+
+fn refusal(error: PayloadError) -> Error {
+    match error {
+        PayloadError::Footer => Error::new("ERR DUMP payload version or checksum are wrong"),
+        PayloadError::Malformed(_) => Error::new("ERR Bad data format"),
+        PayloadError::Uncarried(why) => {
+            Error::formatted(format_args!("ERR Bad data format: {why}"))
+        }
+    }
+}
