@@ -32,7 +32,7 @@ const TEMPLATES: &str = r"
     XADD <stream> <ahead>-* f v ; XADD $1 (IDMP p0 i<0..1>|IDMPAUTO p<0..1>) * f <0..1> \
         ; XADD $1 [MAXLEN 1] (IDMP p0 i<0..1>|IDMPAUTO p<0..1>) * f <0..1> \
         ; XIDMPRECORD $1 p0 i<0..2> <ahead>-<0..2> ; XADD $1 IDMP p0 i<0..2> * f v \
-        ; XINFO STREAM $1 => mask:radix-tree-nodes ; DEL $1 => rare
+        ; XINFO STREAM $1 => mask:radix-tree-keys,radix-tree-nodes ; DEL $1 => rare
     XADD <stream> (IDMP (p|'') (i|'')|IDMPAUTO (p|'')){1,2} 7-* f v => rare fixed
     XIDMPRECORD <stream> (p|'') (i|'') (6-1|x) => rare
     XCFGSET <stream> [IDMP-DURATION (<1000..1002>|0|86401)] [IDMP-MAXSIZE (<0..3>|10001)]
@@ -68,8 +68,8 @@ const TEMPLATES: &str = r"
     XAUTOCLAIM <stream> <group> <consumer> <idle> <low> [COUNT <count>] [JUSTID] => x2
     XPENDING <stream> <group>
     XPENDING <stream> <group> [IDLE <idle>] <low> <high> <count> [<consumer>] => x2 mask:2
-    XINFO STREAM <stream> => mask:radix-tree-nodes
-    XINFO STREAM <stream> FULL [COUNT <count>] => millis mask:radix-tree-nodes
+    XINFO STREAM <stream> => mask:radix-tree-keys,radix-tree-nodes
+    XINFO STREAM <stream> FULL [COUNT <count>] => millis mask:radix-tree-keys,radix-tree-nodes
     XINFO GROUPS <stream> => x4
     XINFO CONSUMERS <stream> <group> => mask:idle,inactive
 

@@ -11,6 +11,8 @@ mod info;
 mod pending;
 mod read;
 mod settle;
+#[cfg(test)]
+mod tests;
 mod trim;
 
 use crate::engine::{Args, Call, Command, Effects, Error, Keys};
