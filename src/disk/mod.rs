@@ -12,6 +12,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use real::wake_this_thread_promptly;
 pub use unreadable::ReadError;
 
 /// Writes that bypass the page cache must be aligned to this, in the file and in memory.

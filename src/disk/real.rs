@@ -139,3 +139,24 @@ impl Mapping for Mmap {
         }
     }
 }
+
+/// Asks for short time slices, so that a thread which mostly waits for the disk runs as soon as
+/// that answers, even on a busy core. It gets no more processor time than before.
+pub fn wake_this_thread_promptly() {
+    #[cfg(target_os = "linux")]
+    {
+        let sched_nice = rustix::process::getpriority_process(None).unwrap_or(0);
+        let settings = libc::sched_attr {
+            size: size_of::<libc::sched_attr>() as u32,
+            sched_policy: libc::SCHED_OTHER as u32,
+            sched_flags: 0,
+            sched_nice,
+            sched_priority: 0,
+            sched_runtime: 100_000,
+            sched_deadline: 0,
+            sched_period: 0,
+        };
+        // SAFETY: the pointer is to a whole `sched_attr`. Kernels before 6.12 ignore the slice.
+        unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const settings, 0) };
+    }
+}

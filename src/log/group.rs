@@ -9,7 +9,10 @@ use std::time::Duration;
 const WINDOW_GROUPS: u64 = 8;
 
 /// Above this a sync takes longer than serving a group does, so one group is better than two.
-const SLOW_SYNC: Duration = Duration::from_micros(500);
+const SLOW_SYNC: Duration = Duration::from_micros(800);
+
+/// About the time it takes to serve fifty clients.
+const ROUND: Duration = Duration::from_micros(500);
 
 /// The last group that a client joined.
 #[derive(Default)]
@@ -54,7 +57,7 @@ impl Groups {
 
     /// The longest that a group waits to be complete.
     pub fn patience(&self) -> Duration {
-        self.sync_time.min(SLOW_SYNC.max(self.sync_time / 4))
+        (self.sync_time * 2).min(ROUND.max(self.sync_time / 4))
     }
 
     pub fn close(&mut self) {

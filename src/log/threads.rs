@@ -19,6 +19,7 @@ const SYNC_CHECK: Duration = Duration::from_millis(20);
 impl Writer<'_> {
     /// Writes until the log is stopped or fails.
     pub fn run(mut self) -> Result<(), LogError> {
+        crate::disk::wake_this_thread_promptly();
         loop {
             let (has_work, stopping) = self.wait_for_group();
             if stopping {

@@ -13,7 +13,7 @@ use crate::disk::{BLOCK_BYTES, DiskError, envelope};
 pub(super) const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Segments are filled with zeros first if their groups are smaller than this on average.
-const SMALL_GROUP_BYTES: u64 = 16 << 10;
+const SMALL_GROUP_BYTES: u64 = 256 << 10;
 
 /// The folder's record of its files.
 pub trait Registry: Sync {

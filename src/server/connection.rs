@@ -7,6 +7,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 use std::time::Duration;
 
 use socket2::SockRef;
@@ -149,6 +150,8 @@ impl Connection<'_> {
         if log.acknowledged() < wait_offset {
             log.join_group(&mut self.membership);
             self.server.wait_until(|store| store.log.acknowledged() >= wait_offset).await;
+        } else {
+            after_other_ready_tasks().await;
         }
         let (mut sent, mut received_more) = (0, false);
         while sent < self.reply.bytes.len() {
@@ -217,6 +220,20 @@ impl Connection<'_> {
         self.session.wait_offset = self.session.wait_offset.max(served.wait_offset);
         Ok(())
     }
+}
+
+/// Sending all clients' replies in a row is quicker than alternating with reading and running.
+/// Unlike `yield_now`, this does not poll the sockets first.
+async fn after_other_ready_tasks() {
+    let mut has_waited = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 struct BlockedClient {
