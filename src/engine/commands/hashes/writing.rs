@@ -55,12 +55,16 @@ pub fn hsetex(call: &mut Call, args: Args) -> Outcome {
         if !applies || (is_past && hash.fields().is_empty()) {
             return Ok(Edit::Unchanged(()));
         }
-        hash.set_all(pairs, expiry, &call.config.encodings);
         if is_past {
-            let removed: Vec<_> =
-                pairs.iter().map(|&[field, _]| field).filter(|field| hash.remove(field)).collect();
-            Change::Delete.log(call.effects, key, &removed);
+            // Redis stores each field before it drops it, which shows in the encoding.
+            for &[field, value] in pairs {
+                hash.set(field, value, expiry, &call.config.encodings);
+                hash.remove(field);
+            }
+            let fields: Vec<_> = pairs.iter().map(|&[field, _]| field).collect();
+            Change::Delete.log(call.effects, key, &fields);
         } else {
+            hash.set_all(pairs, expiry, &call.config.encodings);
             log_set(call.effects, key, pairs, expiry);
         }
         Ok(Edit::Changed(()))
