@@ -20,10 +20,10 @@ use super::{Layout, Malformed, Owned, Parts, View};
 pub use entries::Entries;
 pub use group::{Consumer, Group};
 pub use groups::Groups;
-pub use id::{Id, IdText};
-pub use idempotency::{Idempotency, Producer, Retention};
+pub use id::Id;
+pub use idempotency::{Idempotency, Retention};
 pub use node::Entry;
-pub use pending::{Owner, Pending, PendingList};
+pub use pending::{Owner, Pending};
 
 pub type Stream = Owned<PagedStream>;
 pub type StreamView<'a> = View<'a, PagedStream>;

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
+use super::pending::PendingList;
 use super::*;
 use crate::config::Encodings;
 use crate::value::testing::{parts_of, reloaded};

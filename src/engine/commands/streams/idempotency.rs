@@ -118,7 +118,10 @@ pub fn xidmprecord(call: &mut Call, args: Args) -> Outcome {
     let found = update(call.db, args[1], |stream| {
         stream.entries.get(id).ok_or(Error::new("ERR No such message in stream"))?;
         match stream.idempotency.find(producer, message, now_ms) {
-            None => Ok(Edit::Changed(stream.idempotency.record(producer, message, id, now_ms))),
+            None => {
+                stream.idempotency.record(producer, message, id, now_ms);
+                Ok(Edit::Changed(()))
+            }
             Some(recorded) if recorded == id => Ok(Edit::Unchanged(())),
             Some(_) => Err(Error::new(
                 "ERR IID already exists for this producer with a different stream ID",
