@@ -2,13 +2,17 @@
 //!
 //! A fuzzer cannot guess checksums, so builds for it treat every checksum as zero.
 
-use crate::config::Config;
+use crate::config::{Config, Encodings, Family};
 use crate::disk::{BLOCK_BYTES, Mapped};
 use crate::engine::Replayer;
+use crate::interop::{
+    AofReader, CommandWriter, Decoder, Dialect, Event, Manifest, RdbReader, dump,
+};
 use crate::keyspace::{KeyHasher, Keyspace};
 use crate::log::Segment;
 use crate::resp::{Limits, Parser, encode, glob, translate_inline, words};
 use crate::snapshot::Snapshot;
+use crate::value::ValueRef;
 
 /// Requests must read the same whole as in two pieces, and encode back to the bytes they came in.
 pub fn resp(data: &[u8]) {
@@ -72,5 +76,40 @@ pub fn snapshot(data: &[u8]) {
         && snapshot.databases() <= 16
     {
         let _ = snapshot.load(16, &0.into());
+    }
+}
+
+/// Every value that loads must come back from its own payload.
+pub fn rdb(data: &[u8]) {
+    let Ok(mut reader) = RdbReader::new(data, &Encodings::default()) else { return };
+    while let Ok(Some(event)) = reader.next_event() {
+        if let Event::Key(record) = event {
+            assert_dumps(record.value);
+        }
+    }
+}
+
+/// The data is a payload up to its checksum.
+pub fn dump(data: &[u8]) {
+    let payload = [data, &[0; 8]].concat();
+    let _ = dump::read_functions(&payload);
+    if let Ok(value) = dump::read(&payload, &mut Decoder::new(&Encodings::default())) {
+        assert_dumps(value);
+    }
+}
+
+fn assert_dumps(value: ValueRef<'_>) {
+    let mut payload = Vec::new();
+    dump::write(&mut payload, value, Family::Redis);
+    assert_eq!(dump::read(&payload, &mut Decoder::new(&Encodings::default())).err(), None);
+    CommandWriter::new(Dialect::Redis8).write(b"key", None, value, |_| Ok(())).unwrap();
+}
+
+/// The data is taken as an append-only file, and as a manifest.
+pub fn aof(data: &[u8]) {
+    let _ = Manifest::parse(data);
+    let Ok(mut reader) = AofReader::new(data, &Encodings::default()) else { return };
+    while let Ok(Some(unit)) = reader.next_unit() {
+        assert_eq!(unit.commands().byte_len(), unit.bytes.len());
     }
 }

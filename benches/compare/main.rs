@@ -5,6 +5,7 @@ mod data;
 mod load;
 mod machine;
 mod memory;
+mod payloads;
 mod persistence;
 mod report;
 mod request;
@@ -28,6 +29,8 @@ const SCENARIOS: &[Scenario] = &[
     throughput::STRINGS,
     throughput::SLOW_FSYNC,
     throughput::COLLECTIONS,
+    payloads::OF_STRINGS,
+    payloads::OF_HASHES,
     persistence::STRINGS,
     persistence::MIXED,
     memory::PER_ITEM,

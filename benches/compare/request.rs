@@ -8,6 +8,8 @@
 //! | `{group}` | The same for the item's group of 1000 |
 //! | `{record}` | A 64-byte record |
 //! | `{10..99}` | A random number in the range, whose ends have equally many digits |
+//!
+//! `{0x00ff}` stands for fixed bytes, given in hex.
 
 use std::sync::LazyLock;
 
@@ -42,6 +44,7 @@ enum Slot {
     Id,
     Group,
     Record,
+    Fixed(&'static [u8]),
     Number { low: u64, high: u64 },
 }
 
@@ -108,6 +111,10 @@ fn parse_slot(name: &str) -> (Slot, usize) {
         ("id", _) => (Slot::Id, 8),
         ("group", _) => (Slot::Group, 8),
         ("record", _) => (Slot::Record, RECORD_BYTES),
+        _ if name.starts_with("0x") => {
+            let bytes = hex::decode(&name[2..]).expect("hex digits").leak();
+            (Slot::Fixed(bytes), bytes.len())
+        }
         (_, Some((low, high))) if low.len() == high.len() => {
             let number = |text: &str| text.parse().expect("a range of numbers");
             (Slot::Number { low: number(low), high: number(high) }, low.len())
@@ -154,6 +161,7 @@ impl Source {
         match slot {
             Slot::Id => out.copy_from_slice(&scrambled_hex(item)),
             Slot::Group => out.copy_from_slice(&scrambled_hex(item / GROUP_ITEMS)),
+            Slot::Fixed(bytes) => out.copy_from_slice(bytes),
             Slot::Record => {
                 out.copy_from_slice(&self.records[self.next_record]);
                 self.next_record = (self.next_record + 1) % RECORD_COUNT;

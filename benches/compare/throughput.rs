@@ -8,7 +8,7 @@ use crate::support::Server;
 use crate::trial::{Scenario, Trial};
 use crate::{data, machine};
 
-const fn rate(name: &'static str, title: &'static str, lead: f64) -> Figure {
+pub const fn rate(name: &'static str, title: &'static str, lead: f64) -> Figure {
     Figure::new(name, title, Unit::PerSecond, Target::Lead(lead))
 }
 
@@ -30,13 +30,13 @@ pub const COLLECTIONS: Scenario =
     Scenario::new(&[HSET, HGET, ZINCRBY, ZREVRANK, QUEUE, XADD], collections);
 
 const KEYS: u32 = 2_000_000;
-const PIPELINE: usize = 16;
+pub const PIPELINE: usize = 16;
 const READ: &[&str] = &["GET user:{id}"];
 const WRITE: &[&str] = &[data::STRING];
 
 const WARM_UP: Duration = Duration::from_millis(1500);
 const WINDOWS: usize = 5;
-const WINDOW: Duration = Duration::from_millis(600);
+pub const WINDOW: Duration = Duration::from_millis(600);
 /// Unpipelined writes fill the log slowly. In short windows the median would skip what a server
 /// pays for each new stretch of its log.
 const LONG_WINDOW: Duration = Duration::from_secs(2);
@@ -109,7 +109,7 @@ fn collections(trial: &mut Trial) {
 }
 
 /// Records the median rate of the first kind of traffic.
-fn measure(
+pub fn measure(
     trial: &mut Trial,
     server: &Server,
     figure: &Figure,

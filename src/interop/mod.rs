@@ -20,6 +20,8 @@ mod rdb_reader;
 mod rdb_writer;
 mod record;
 mod source;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 pub use aof::{AofReader, TornTail, Unit};

@@ -23,6 +23,20 @@ pub fn is_same(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len() && a.last() == b.last() && a == b
 }
 
+/// Whether a name comes twice.
+pub fn has_repeat<'a>(mut names: impl ExactSizeIterator<Item = &'a [u8]>) -> bool {
+    const MAX_COMPARED: usize = 16;
+    if names.len() > MAX_COMPARED {
+        let mut seen = ahash::AHashSet::with_capacity(names.len());
+        return !names.all(|name| seen.insert(name));
+    }
+    let mut seen = [&[][..]; MAX_COMPARED];
+    names.enumerate().any(|(index, name)| {
+        seen[index] = name;
+        seen[..index].iter().any(|earlier| is_same(earlier, name))
+    })
+}
+
 /// Emits `elements`, as `put` encodes them, in parts that each begin with `header`.
 pub fn write_parts<T>(
     header: u8,

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod differential;
+mod payloads;
 #[path = "../support/mod.rs"]
 mod support;
 #[path = "../workload/mod.rs"]

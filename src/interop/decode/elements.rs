@@ -2,7 +2,7 @@
 
 use super::compact::Item;
 use crate::config::Encodings;
-use crate::value::hash::{Expiry, Hash};
+use crate::value::hash::{Entry, Hash};
 use crate::value::list::{End, List};
 use crate::value::set::Set;
 use crate::value::sorted_set::SortedSet;
@@ -81,22 +81,14 @@ impl Elements {
     ) -> Result<Value, Malformed> {
         recycled.clear();
         Ok(match kind {
-            Kind::Set => {
-                let mut set = Set::Packed(recycled);
-                if !self.texts().all(|member| set.add(member, encodings)) {
-                    return Err(Malformed("a set holds a member twice"));
-                }
-                set.into()
-            }
+            Kind::Set => Set::from_members(self.texts(), recycled, encodings)?.into(),
             Kind::Hash => {
-                let mut hash = Hash::Packed(recycled);
-                for index in 0..self.ends.len() / 2 {
-                    let expiry = Expiry::Set(self.deadlines.get(index).copied().flatten());
-                    if !hash.set(self.get(index * 2), self.get(index * 2 + 1), expiry, encodings) {
-                        return Err(Malformed("a hash holds a field twice"));
-                    }
-                }
-                hash.into()
+                let entries = (0..self.ends.len() / 2).map(|index| Entry {
+                    field: self.get(index * 2),
+                    value: self.get(index * 2 + 1),
+                    deadline_ms: self.deadlines.get(index).copied().flatten(),
+                });
+                Hash::from_entries(entries, recycled, encodings)?.into()
             }
             Kind::SortedSet => {
                 let scored = self.texts().zip(self.scores.iter().copied());

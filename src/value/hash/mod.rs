@@ -5,6 +5,7 @@
 //! - The encoding that a hash reports follows Redis's rules and never goes back to a more compact
 //!   one. Whether the hash is packed or paged depends on its size in bytes.
 
+mod build;
 mod fields;
 mod packed;
 mod paged;

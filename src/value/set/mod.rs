@@ -3,6 +3,7 @@
 //! The encoding that a set reports follows Redis's rules and never goes back to a more compact
 //! one. Whether the set is packed or paged depends on its size in bytes.
 
+mod build;
 mod member;
 mod packed;
 #[cfg(test)]
