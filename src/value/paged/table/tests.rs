@@ -23,7 +23,11 @@ fn assert_matches<const VALUES: bool>(table: &Table<VALUES>, model: &Model, seed
     assert!(entries == *model, "seed {seed}");
     assert_eq!((table.len(), table.iter().count()), (model.len(), model.len()), "seed {seed}");
     assert!(model.iter().all(|(key, value)| table.get(key) == Some(value)), "seed {seed}");
-    assert_eq!(table.page_bytes, table.pages.iter().map(Page::heap_bytes).sum(), "seed {seed}");
+    assert_eq!(
+        table.page_bytes,
+        table.pages.iter().map(Page::heap_bytes).sum::<usize>(),
+        "seed {seed}"
+    );
 }
 
 fn follow_model<const VALUES: bool>(seed: u64) {
