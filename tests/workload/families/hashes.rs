@@ -29,8 +29,10 @@ const TEMPLATES: &str = r"
     HRANDFIELD <hash> [<count> [WITHVALUES]] => shape
     HRANDFIELD <hash> (9223372036854775807|4611686018427387904|-9223372036854775808) [WITHVALUES] \
         => shape rare
-    HSCAN <hash> 0 [MATCH <glob>] [COUNT <count>] => scan pairs
-    HSCAN <hash> 0 [MATCH <glob>] NOVALUES [COUNT <count>] => scan
+    // Unmutated, as a cursor other than 0 means something else to each server.
+    HSCAN <hash> (@4 0|-1|junk) [COUNT|MATCH|junk] => scan fixed rare
+    HSCAN <hash> 0 [MATCH <glob>] [COUNT <count>] => scan pairs fixed
+    HSCAN <hash> 0 [MATCH <glob>] NOVALUES [COUNT <count>] => scan fixed
 
     // A small hash has an order, which deadlines change.
     DEL <hash> ; HSET $1 (m<0..4> v<0..99>)+ ; HSET $1 m<0..4> <0..999> ; HGETALL $1

@@ -23,7 +23,9 @@ const TEMPLATES: &str = r"
     SMEMBERS <set> => unordered
     SRANDMEMBER <set> [<count>] => shape
     SRANDMEMBER <set> (9223372036854775807|-9223372036854775808) => shape rare
-    SSCAN <set> 0 [MATCH <glob>] [COUNT <count>] [@9 COUNT 5|NOVALUES] => scan
+    // Unmutated, as a cursor other than 0 means something else to each server.
+    SSCAN <set> (@4 0|-1|junk) [COUNT|MATCH|junk] => scan fixed rare
+    SSCAN <set> 0 [MATCH <glob>] [COUNT <count>] [@9 COUNT 5|NOVALUES] => scan fixed
 
     // A small set has an order.
     DEL <set> ; SADD $1 <set-integer>{1,3} ; SADD $1 [m<0..9>] <0..9> ; SMEMBERS $1
