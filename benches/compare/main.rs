@@ -2,6 +2,7 @@
 
 mod big_values;
 mod data;
+mod import;
 mod load;
 mod machine;
 mod memory;
@@ -33,6 +34,7 @@ const SCENARIOS: &[Scenario] = &[
     payloads::OF_HASHES,
     persistence::STRINGS,
     persistence::MIXED,
+    import::RDB,
     memory::PER_ITEM,
     big_values::WRITES,
 ];

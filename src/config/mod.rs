@@ -4,6 +4,7 @@
 //! directive outside the table is refused, because ignoring it might cost safety or data.
 
 mod field;
+mod file_name;
 mod load;
 mod runtime;
 mod setting;
@@ -14,6 +15,8 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+
+pub use file_name::{FileName, RdbName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -30,6 +33,9 @@ pub struct Config {
     pub proto_max_bulk_len: usize,
     pub client_query_buffer_limit: usize,
     pub dir: PathBuf,
+    pub dbfilename: RdbName,
+    pub appendfilename: FileName,
+    pub appenddirname: FileName,
     pub appendonly: bool,
     pub appendfsync: Fsync,
     pub save: Vec<SavePoint>,
@@ -139,6 +145,9 @@ impl Default for Config {
             proto_max_bulk_len: 512 << 20,
             client_query_buffer_limit: 1 << 30,
             dir: ".".into(),
+            dbfilename: RdbName::Unset,
+            appendfilename: FileName::new("appendonly.aof"),
+            appenddirname: FileName::new("appendonlydir"),
             appendonly: true,
             appendfsync: Fsync::Always,
             save: save.map(|(seconds, changes)| SavePoint { seconds, changes }).into(),

@@ -77,6 +77,13 @@ pub static SETTINGS: &[Setting] = &[
 
     stored!("dir", dir, Text,
         "The data folder.").at_start_only(),
+    stored!("dbfilename", dbfilename, Text,
+        "The RDB to import. If this is given, or one was imported, each save refreshes it. Empty means never.")
+        .at_start_only(),
+    stored!("appendfilename", appendfilename, Text,
+        "The name of Redis's append-only files, to import them.").at_start_only(),
+    stored!("appenddirname", appenddirname, Text,
+        "The folder of Redis's append-only files, to import them.").at_start_only(),
     stored!("appendonly", appendonly, Flag,
         "Log every write. With `no`, a crash loses the writes since the last snapshot."),
     stored!("appendfsync", appendfsync, Fsync::SYNTAX,

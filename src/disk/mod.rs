@@ -24,6 +24,8 @@ pub const DRAFT_PREFIX: &str = "perdure-tmp-";
 /// A folder, as the operating system offers it.
 pub trait Volume: Send + Sync {
     fn list(&self) -> io::Result<Vec<String>>;
+    /// The files in a folder within this one. `folder/file` names one of them for `map`.
+    fn files_in(&self, folder: &str) -> io::Result<Vec<String>>;
     /// Creates an empty file with a new name that starts with `DRAFT_PREFIX`.
     fn create(&self) -> io::Result<(String, Arc<dyn Handle>)>;
     fn open(&self, name: &str) -> io::Result<Arc<dyn Handle>>;
@@ -121,6 +123,14 @@ impl Disk {
         self.volume.list().map_err(failed("list", &self.root))
     }
 
+    pub fn holds(&self, name: &str) -> Result<bool, DiskError> {
+        Ok(self.list()?.iter().any(|other| other == name))
+    }
+
+    pub fn files_in(&self, folder: &str) -> Result<Vec<String>, DiskError> {
+        self.volume.files_in(folder).map_err(failed("list", &self.path(folder)))
+    }
+
     pub fn draft(&self) -> Result<Draft, DiskError> {
         let (name, handle) =
             self.volume.create().map_err(failed("create a file in", &self.root))?;
@@ -214,6 +224,10 @@ impl Mapping for Vec<u8> {
 }
 
 impl Draft {
+    pub fn name(&self) -> &str {
+        self.name.as_ref().expect("only publishing takes the name")
+    }
+
     /// After a failure the draft must be dropped, not tried again.
     pub fn sync(&self) -> Result<(), DiskError> {
         self.file.sync().map_err(|error| DiskError { is_final: false, ..error })
@@ -221,7 +235,7 @@ impl Draft {
 
     /// Gives the draft another name, under which it is still removed unless published.
     pub fn rename(&mut self, name: &str) -> Result<(), DiskError> {
-        self.disk.rename(self.name.as_ref().expect("only publishing takes the name"), name)?;
+        self.disk.rename(self.name(), name)?;
         (self.name, self.file.path) = (Some(name.into()), self.disk.path(name).into());
         Ok(())
     }

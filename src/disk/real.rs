@@ -50,6 +50,12 @@ impl Volume for Folder {
         names.collect()
     }
 
+    fn files_in(&self, folder: &str) -> io::Result<Vec<String>> {
+        let entries = fs::read_dir(self.path.join(folder))?.collect::<io::Result<Vec<_>>>()?;
+        let files = entries.iter().filter(|entry| !entry.path().is_dir());
+        Ok(files.map(|entry| entry.file_name().to_string_lossy().into()).collect())
+    }
+
     fn create(&self) -> io::Result<(String, Arc<dyn Handle>)> {
         let (file, path) =
             tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(&self.path)?.keep()?;

@@ -3,7 +3,7 @@
 //! It keeps only what `docs/formats.md` assumes: after a power cut each unsynced sector holds its
 //! old or its new bytes, and any of the unsynced changes to the folder may be undone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
@@ -25,14 +25,15 @@ struct State {
     files: Vec<Contents>,
     names: BTreeMap<String, usize>,
     durable_names: BTreeMap<String, usize>,
-    /// Each is atomic: a name that goes, and one that comes.
-    unsynced: Vec<NameChange>,
+    /// Each group is atomic.
+    unsynced: Vec<Vec<NameChange>>,
     steps: u64,
     power_ends_at: Option<u64>,
     fails_at: Option<u64>,
     capacity_bytes: Option<usize>,
 }
 
+/// A name that goes, and one that comes. A file in a subfolder is named `folder/file`.
 type NameChange = (Option<String>, Option<(String, usize)>);
 
 #[derive(Default)]
@@ -80,7 +81,12 @@ impl SimDisk {
         let keep_percent = [0, 50, 50, 90, 100][random.usize(..5)];
         let mut kept = || random.u32(..100) < keep_percent;
         let mut names = state.durable_names.clone();
-        state.unsynced.iter().filter(|_| kept()).for_each(|change| apply(&mut names, change));
+        state
+            .unsynced
+            .iter()
+            .filter(|_| kept())
+            .flatten()
+            .for_each(|change| apply(&mut names, change));
         let survivor = Self::default();
         for (name, file) in names {
             let Contents { durable, written, .. } = &state.files[file];
@@ -153,9 +159,9 @@ impl State {
         self.names.get(name).copied().ok_or(io::ErrorKind::NotFound.into())
     }
 
-    fn change_names(&mut self, change: NameChange) {
-        apply(&mut self.names, &change);
-        self.unsynced.push(change);
+    fn change_names(&mut self, changes: Vec<NameChange>) {
+        changes.iter().for_each(|change| apply(&mut self.names, change));
+        self.unsynced.push(changes);
     }
 
     fn extend(&mut self, file: usize, len: usize) -> io::Result<&mut Contents> {
@@ -182,7 +188,20 @@ fn apply(names: &mut BTreeMap<String, usize>, (gone, added): &NameChange) {
 
 impl Volume for SimDisk {
     fn list(&self) -> io::Result<Vec<String>> {
-        Ok(self.state.lock().names.keys().cloned().collect())
+        let state = self.state.lock();
+        let tops: BTreeSet<_> =
+            state.names.keys().flat_map(|name| name.split('/').next()).collect();
+        Ok(tops.into_iter().map(String::from).collect())
+    }
+
+    fn files_in(&self, folder: &str) -> io::Result<Vec<String>> {
+        let (state, prefix) = (self.state.lock(), format!("{folder}/"));
+        Ok(state
+            .names
+            .keys()
+            .flat_map(|name| name.strip_prefix(&prefix))
+            .map(String::from)
+            .collect())
     }
 
     fn create(&self) -> io::Result<(String, Arc<dyn Handle>)> {
@@ -190,7 +209,7 @@ impl Volume for SimDisk {
         let file = state.files.len();
         let name = format!("{DRAFT_PREFIX}{file}-{}", state.steps);
         state.files.push(Contents::default());
-        state.change_names((None, Some((name.clone(), file))));
+        state.change_names(vec![(None, Some((name.clone(), file)))]);
         Ok((name, Arc::new(SimFile(self.clone(), file))))
     }
 
@@ -205,15 +224,21 @@ impl Volume for SimDisk {
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         let mut state = self.step()?;
-        let file = state.find(from)?;
-        state.change_names((Some(from.into()), Some((to.into(), file))));
+        let renamed = state.names.iter().filter_map(|(name, &file)| {
+            let rest =
+                name.strip_prefix(from).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+            Some((Some(name.clone()), Some((format!("{to}{rest}"), file))))
+        });
+        let changes: Vec<_> = renamed.collect();
+        changes.first().ok_or(io::ErrorKind::NotFound)?;
+        state.change_names(changes);
         Ok(())
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
         let mut state = self.step()?;
         state.find(name)?;
-        state.change_names((Some(name.into()), None));
+        state.change_names(vec![(Some(name.into()), None)]);
         Ok(())
     }
 

@@ -45,7 +45,7 @@ pub enum Flow {
     Close,
     /// Hand this to `Engine::park`.
     Block(Box<Block>),
-    /// Send the reply `OK` or an error once the host has finished.
+    /// Send the answer or an error once the host has finished.
     Await(Deferred),
 }
 

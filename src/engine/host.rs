@@ -4,12 +4,16 @@
 
 use std::pin::Pin;
 
-use super::Error;
 use super::info::Info;
+use super::{Error, Migration};
 use crate::config::{Config, ShutdownSave};
+use crate::resp::Reply;
+
+/// Writes the reply to a command that had to wait.
+pub type Answer = Box<dyn FnOnce(&mut Reply) + Send>;
 
 /// Work that goes on outside the lock, and that the asking client waits for.
-pub type Deferred = Pin<Box<dyn Future<Output = Result<(), Error>> + Send>>;
+pub type Deferred = Pin<Box<dyn Future<Output = Result<Answer, Error>> + Send>>;
 
 /// Which command asked for a snapshot. The work is the same; INFO reports it under that name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +44,9 @@ pub trait Host {
 
     /// The result comes only if the server could not stop. With `force`, a failed save does not stop it.
     fn shut_down(&self, save: ShutdownSave, force: bool) -> Deferred;
+
+    /// Copies keys to another server, and deletes those that are safely there.
+    fn migrate(&self, migration: Migration) -> Deferred;
 
     /// Adds the fields that only the host knows.
     fn describe(&self, info: &mut Info, standing: &Standing);
@@ -74,6 +81,10 @@ impl Host for NoHost {
     }
 
     fn shut_down(&self, _: ShutdownSave, _: bool) -> Deferred {
+        Self::refuse()
+    }
+
+    fn migrate(&self, _: Migration) -> Deferred {
         Self::refuse()
     }
 

@@ -52,6 +52,11 @@ impl Replayer {
         Ok(())
     }
 
+    /// The database that the commands so far have left selected.
+    pub fn selected(&self) -> usize {
+        self.session.db
+    }
+
     pub fn into_keyspace(self) -> Keyspace {
         self.engine.keyspace
     }

@@ -38,6 +38,17 @@ impl PartitionLoader {
         self.partition.insert(hash, entry, &self.hasher);
         Ok(())
     }
+
+    /// Adds an entry of this partition, or hands it back if its key is here already.
+    #[inline]
+    pub(super) fn add_entry(&mut self, entry: Entry) -> Result<(), Entry> {
+        let hash = self.hasher.hash(entry.key());
+        if self.partition.segment(hash).find(hash.tag(), entry.key()).is_ok() {
+            return Err(entry);
+        }
+        self.partition.insert(hash, entry, &self.hasher);
+        Ok(())
+    }
 }
 
 impl Keyspace {

@@ -4,6 +4,7 @@
 //! - Every write goes through `write`, which does capture, WATCH, wake-ups and accounting.
 //! - Time is passed in, and stands still for a command or a transaction.
 
+mod bulk;
 mod capture;
 mod entry;
 mod expiry;
@@ -19,6 +20,7 @@ mod write;
 
 use std::cell::{Cell, RefCell};
 
+pub use bulk::Staging;
 pub use capture::{Piece, RECORD_HAS_DEADLINE, RECORD_IS_PAGED, RECORD_KIND};
 pub use entry::{Contents, Entry};
 pub use expiry::{Expired, Sweep};

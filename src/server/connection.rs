@@ -88,7 +88,7 @@ impl Connection<'_> {
                 Pause::Congested => self.server.wait_until(|store| !store.is_congested()).await,
                 Pause::Blocked(timeout, served) => self.wait_until_served(timeout, served).await?,
                 Pause::Awaiting(work) => match work.await {
-                    Ok(()) => self.reply.ok(),
+                    Ok(answer) => answer(&mut self.reply),
                     Err(error) => self.reply.error(error.text()),
                 },
                 Pause::Closing => return Ok(()),

@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use tokio::sync::oneshot;
 
 use super::lifecycle::StopRequest;
-use super::{Server, logging};
+use super::{Server, logging, migrate};
 use crate::config::{Config, ShutdownSave};
-use crate::engine::{Deferred, Error, Host, Info, SaveKind, Section, Standing};
+use crate::engine::{Answer, Deferred, Error, Host, Info, Migration, SaveKind, Section, Standing};
+use crate::resp::Reply;
 
 impl Host for Server {
     fn is_saving(&self, kind: SaveKind) -> bool {
@@ -15,7 +16,13 @@ impl Host for Server {
     }
 
     fn save(&self, kind: SaveKind) -> Deferred {
-        outcome_of(self.store.request_save(kind), "the snapshot was not saved")
+        let saved = outcome_of(self.store.request_save(kind), "the snapshot was not saved");
+        let server = self.shared();
+        Box::pin(async move {
+            let answer = saved.await?;
+            let failure = server.store.rdb_copy_failure();
+            failure.map_or(Ok(answer), |reason| Err(Error::formatted(format_args!("ERR {reason}"))))
+        })
     }
 
     fn last_save_ms(&self) -> u64 {
@@ -35,6 +42,11 @@ impl Host for Server {
         let (refusal, refused) = oneshot::channel();
         let _ = self.stop_requests.send(StopRequest { save, force, refusal: Some(refusal) });
         outcome_of(refused, "Errors trying to SHUTDOWN")
+    }
+
+    fn migrate(&self, migration: Migration) -> Deferred {
+        let server = self.shared();
+        Box::pin(async move { migrate::run(&server, migration).await })
     }
 
     fn describe(&self, info: &mut Info, standing: &Standing) {
@@ -71,6 +83,7 @@ impl Host for Server {
 fn outcome_of(result: oneshot::Receiver<Result<(), String>>, failure: &'static str) -> Deferred {
     Box::pin(async move {
         let Ok(result) = result.await else { return std::future::pending().await };
-        result.map_err(|reason| Error::formatted(format_args!("ERR {failure}: {reason}")))
+        result.map_err(|reason| Error::formatted(format_args!("ERR {failure}: {reason}")))?;
+        Ok(Box::new(Reply::ok) as Answer)
     })
 }

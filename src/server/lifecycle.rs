@@ -84,7 +84,7 @@ async fn prepare_to_stop(server: &Server, request: StopRequest) -> bool {
     tracing::info!("Stopping");
     store.pause_writes(true);
     let saves = match request.save {
-        ShutdownSave::Default => store.has_unsaved_writes(),
+        ShutdownSave::Default => store.has_unsaved_writes() || store.owes_save(),
         ShutdownSave::Save => store.lineage().is_some(),
         ShutdownSave::NoSave => false,
     };
@@ -92,6 +92,9 @@ async fn prepare_to_stop(server: &Server, request: StopRequest) -> bool {
         return true;
     }
     let Ok(Err(reason)) = store.request_save(SaveKind::Snapshot).await else { return true };
+    if request.save == ShutdownSave::Default && !store.has_unsaved_writes() {
+        return true;
+    }
     if !request.force {
         tracing::warn!(
             "Not stopping, because data would be lost. To stop anyway, send SHUTDOWN NOSAVE"

@@ -6,12 +6,13 @@ mod input;
 mod lifecycle;
 mod listener;
 pub mod logging;
+mod migrate;
 #[cfg(test)]
 mod tests;
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Weak};
 use std::time::{Instant, SystemTime};
 
 use parking_lot::RwLock;
@@ -41,6 +42,7 @@ pub enum ServeError {
 }
 
 struct Server {
+    this: Weak<Self>,
     store: Store,
     /// A copy of the engine's, for connections to read without its lock.
     config: RwLock<Config>,
@@ -86,8 +88,10 @@ impl Server {
         config: Config,
     ) -> Result<(Arc<Self>, mpsc::UnboundedReceiver<lifecycle::StopRequest>), RecoveryError> {
         let (stop_requests, requested_stops) = mpsc::unbounded_channel();
-        let server = Arc::new(Self {
-            store: Store::open(disk, config.clone(), Box::new(system_time_ms))?,
+        let store = Store::open(disk, config.clone(), Box::new(system_time_ms))?;
+        let server = Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            store,
             config: RwLock::new(config),
             progress: Notify::new(),
             stop_requests,
@@ -98,6 +102,11 @@ impl Server {
             connections_received: 0.into(),
         });
         Ok((server, requested_stops))
+    }
+
+    /// For work that outlasts a call.
+    fn shared(&self) -> Arc<Self> {
+        self.this.upgrade().expect("the server is in use")
     }
 
     /// Waits until the store's progress has made `condition` true.

@@ -113,11 +113,7 @@ impl<'a> Checkpoint<'a> {
             folder.update_control(|control| control.snapshot = base)?;
             Ok(Saved { base, file_bytes, changes: self.changes })
         });
-        Ok(published.inspect_err(|error| {
-            if error.is_final {
-                log.fail(error);
-            }
-        })?)
+        Ok(published.inspect_err(|error| self.store.stop_if_final(error))?)
     }
 }
 

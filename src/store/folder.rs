@@ -10,6 +10,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use bincode::{Decode, Encode};
 use parking_lot::Mutex;
 
+use super::import::Originals;
+use super::rdb_copy::WrittenRdb;
 use crate::disk::envelope::{self, Metadata, Unreadable};
 use crate::disk::{BLOCK_BYTES, Disk, DiskError, File, ReadError};
 use crate::log::{Registry, SEGMENT_PREFIX, Segment, random_bytes, segment_name};
@@ -23,6 +25,8 @@ pub struct Control {
     folder: [u8; 16],
     pub segment: Option<u64>,
     pub snapshot: Base,
+    pub originals: Originals,
+    pub rdb_copy: WrittenRdb,
 }
 
 impl Metadata for Control {
@@ -79,6 +83,8 @@ impl Folder {
                 folder: random_bytes(),
                 segment: None,
                 snapshot: Base::EMPTY,
+                originals: Originals::default(),
+                rdb_copy: WrittenRdb::default(),
             };
             let file = disk.publish(CONTROL_NAME, &slot(&control).repeat(2))?;
             (control, file)

@@ -4,7 +4,10 @@
 //! any of them is held.
 
 mod checkpoint;
+mod create;
 mod folder;
+mod import;
+mod rdb_copy;
 mod recovery;
 mod saves;
 mod status;
@@ -16,6 +19,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, mpsc};
 
+pub use create::create_folder;
+pub use import::{LoadError, Loader, Skipped, Unloadable};
 use parking_lot::{Condvar, Mutex};
 pub use recovery::RecoveryError;
 use tokio::sync::Notify;
@@ -48,6 +53,9 @@ pub struct Store {
     /// Where the last write ends that was made while the log was off.
     unlogged_end: AtomicU64,
     is_logging: AtomicBool,
+    /// Imported data has no snapshot yet.
+    is_importing: AtomicBool,
+    rdb_copy: Mutex<Option<rdb_copy::RdbCopy>>,
     last_save_failed: AtomicBool,
     capture_is_congested: AtomicBool,
     is_paused: AtomicBool,
@@ -86,6 +94,8 @@ impl Store {
             wake_ticker: Condvar::new(),
             unlogged_end: 0.into(),
             is_logging: false.into(),
+            is_importing: false.into(),
+            rdb_copy: Mutex::new(None),
             last_save_failed: false.into(),
             capture_is_congested: false.into(),
             is_paused: false.into(),
@@ -97,11 +107,12 @@ impl Store {
     /// Loads the folder's data and starts admitting commands.
     fn recover(&self) -> Result<Writer<'_>, StoreError> {
         let config = self.engine.lock().config.clone();
-        let recovered = recovery::read(&self.folder, &config, &self.loading)?;
+        let mut recovered = recovery::read(&self.folder, &config, &self.loading)?;
+        let is_imported = self.import_or_refuse(&mut recovered, &config)?;
         recovered.tidy(&self.folder).map_err(RecoveryError::from)?;
         let lineage = Lineage::branch(recovered.lineage.as_ref(), recovered.offset);
         let mut writer = Writer::new(&self.log, &self.folder, lineage.clone(), recovered.log_end);
-        if config.appendonly {
+        if config.appendonly && !is_imported {
             writer.start(recovered.offset)?;
         }
         self.saves.lock().last = checkpoint::Saved {
@@ -112,7 +123,12 @@ impl Store {
         if !recovered.damaged_snapshots.is_empty() {
             self.request_save(SaveKind::Snapshot);
         }
+        self.start_rdb_copy(&config).map_err(RecoveryError::from)?;
+        if is_imported || self.rdb_copy_is_behind(recovered.offset) {
+            self.request_save(SaveKind::Rewrite);
+        }
         self.with_engine(|engine| {
+            self.is_importing.store(is_imported, Relaxed);
             engine.install(recovered.keyspace, recovered.offset);
             engine.journal.logging = config.appendonly;
             self.lineage.get_or_init(|| lineage);
@@ -166,6 +182,7 @@ impl Store {
         self.log.is_congested()
             || self.capture_is_congested.load(Relaxed)
             || self.is_paused.load(Relaxed)
+            || self.import_holds_writes()
     }
 
     /// While writes are paused, a snapshot holds all there is.
@@ -185,6 +202,9 @@ impl Store {
         };
         if self.is_paused.load(Relaxed) {
             return Admission::UpTo(Access::Read, Error::new("ERR the server is shutting down"));
+        }
+        if self.is_importing.load(Relaxed) {
+            return self.admission_while_importing();
         }
         match self.log.room() {
             Room::None(reason) if config.appendonly => refuse(Access::Read, "to the log", reason),

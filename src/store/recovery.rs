@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
 
 use super::folder::{Base, Folder, generations};
+use super::import::ImportError;
 use crate::config::Config;
 use crate::disk::{DRAFT_PREFIX, DiskError, ReadError};
 use crate::engine::{ReplayError, Replayer};
@@ -35,6 +36,8 @@ pub enum RecoveryError {
     Newer(ReadError),
     #[error("{} holds keys in database {}. Nothing was changed. Set `databases` to {needed} or more.", path.display(), needed - 1)]
     Databases { path: PathBuf, needed: usize },
+    #[error(transparent)]
+    Import(#[from] ImportError),
     #[error(transparent)]
     Disk(#[from] DiskError),
 }

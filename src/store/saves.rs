@@ -10,6 +10,7 @@ use super::Store;
 use super::checkpoint::{Checkpoint, Saved, Worker};
 use super::folder::Base;
 use crate::config::Config;
+use crate::disk::DiskError;
 use crate::engine::{Engine, SaveKind};
 use crate::log::LogError;
 
@@ -115,6 +116,13 @@ impl Store {
         self.unlogged_end.load(Relaxed) > self.saves.lock().last.base.offset
     }
 
+    /// Whether the files would be out of date after a stop without a save, though nothing is lost.
+    pub fn owes_save(&self) -> bool {
+        let offset = self.engine.lock().journal.offset();
+        self.lineage().is_some()
+            && (self.is_importing.load(Relaxed) || self.rdb_copy_is_behind(offset))
+    }
+
     pub(super) fn request_due_save(&self, engine: &Engine) {
         let mut saves = self.saves.lock();
         if !saves.running.any() && !saves.requested.any() {
@@ -177,7 +185,20 @@ impl Store {
             work();
         });
         self.log.wait_until_written(checkpoint.logged_end)?;
-        checkpoint.finish()
+        self.follow_snapshot(checkpoint.finish()?)
+    }
+
+    /// Does what had to wait for a snapshot to be durable.
+    pub(super) fn follow_snapshot(&self, saved: Saved) -> Result<Saved, LogError> {
+        self.finish_import().inspect_err(|error| self.stop_if_final(error))?;
+        self.refresh_rdb_copy(saved);
+        Ok(saved)
+    }
+
+    pub(super) fn stop_if_final(&self, error: &DiskError) {
+        if error.is_final {
+            self.log.fail(error);
+        }
     }
 
     /// Records how a save ended, and then removes the files that it has made needless.
@@ -191,6 +212,7 @@ impl Store {
             Err(error) => {
                 saves.failure = Some(Failure { reason: error.to_string(), kinds, at_ms: now_ms });
                 drop(saves);
+                self.progress.notify_one();
                 tracing::warn!("The snapshot was not saved: {error}");
                 return Err(error.to_string());
             }

@@ -12,7 +12,8 @@ impl Store {
     }
 
     pub fn last_save_ms(&self) -> u64 {
-        self.saves.lock().last_ms
+        let copied_ms = self.rdb_copy.lock().as_ref().map(|copy| copy.time_ms);
+        copied_ms.unwrap_or_else(|| self.saves.lock().last_ms)
     }
 
     pub fn describe(&self, info: &mut Info, standing: &Standing) {
@@ -32,10 +33,13 @@ impl Store {
                 format_args!("{:.2}", loaded as f64 * 100.0 / total.max(1) as f64),
             );
         }
+        let (last_save_ms, copy) = (self.last_save_ms(), self.rdb_copy.lock().clone());
+        let copy_failure = copy.as_ref().and_then(|copy| copy.failure.as_ref());
         let saves = self.saves.lock();
+        let saved_changes = copy.as_ref().map_or(saves.last.changes, |copy| copy.changes);
         let status = |ok: bool| if ok { "ok" } else { "err" };
-        fields.add("rdb_changes_since_last_save", standing.changes - saves.last.changes);
-        fields.add("rdb_last_save_time", saves.last_ms / 1000);
+        fields.add("rdb_changes_since_last_save", standing.changes - saved_changes);
+        fields.add("rdb_last_save_time", last_save_ms / 1000);
         for (kind, [in_progress, last_status, last_time, current_time, count]) in [
             (
                 SaveKind::Snapshot,
@@ -63,14 +67,14 @@ impl Store {
             let seconds =
                 |time: Option<std::time::Duration>| time.map_or(-1, |time| time.as_secs() as i64);
             fields.flag(in_progress, saves.is_pending(kind)).add(count, published);
-            fields.add(
-                last_status,
-                status(saves.failure.as_ref().is_none_or(|failure| !failure.kinds.has(kind))),
-            );
+            let has_failed = saves.failure.as_ref().is_some_and(|failure| failure.kinds.has(kind))
+                || (kind == SaveKind::Snapshot && copy_failure.is_some());
+            fields.add(last_status, status(!has_failed));
             fields.add(last_time, seconds(took)).add(current_time, seconds(running));
         }
-        if let Some(failure) = &saves.failure {
-            fields.add("last_save_error", &failure.reason);
+        if let Some(reason) = saves.failure.as_ref().map(|failure| &failure.reason).or(copy_failure)
+        {
+            fields.add("last_save_error", reason);
         }
         let is_waiting =
             saves.requested.has(SaveKind::Rewrite) && saves.running.has(SaveKind::Snapshot);

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod differential;
+mod moving;
 mod payloads;
 #[path = "../support/mod.rs"]
 mod support;

@@ -2,6 +2,7 @@
 
 use crate::engine::args::{Keyword, Options};
 use crate::engine::{Args, Call, Command, Error, Keys, Outcome};
+use crate::interop::dump::{PayloadError, read_functions, write_functions};
 use crate::keyspace::{Libraries, LibraryError};
 use crate::resp::glob;
 
@@ -12,6 +13,8 @@ pub const COMMANDS: &[Command] = &[Command::container(
         Command::delete("function|delete", 3, delete).keys(Keys::None),
         Command::delete("function|flush", -2, flush).keys(Keys::None),
         Command::read("function|list", -2, list).keys(Keys::None),
+        Command::read("function|dump", 2, dump).keys(Keys::None),
+        Command::write("function|restore", -3, restore).keys(Keys::None),
         Command::control("function|help", 2, help),
     ],
 )];
@@ -84,6 +87,45 @@ fn list(call: &mut Call, args: Args) -> Outcome {
             call.reply.bulk(code);
         }
     }
+    Ok(())
+}
+
+fn dump(call: &mut Call, _: Args) -> Outcome {
+    let mut payload = Vec::new();
+    write_functions(&mut payload, call.db.libraries().iter().map(|(_, code)| code));
+    call.reply.bulk(payload);
+    Ok(())
+}
+
+/// `FUNCTION RESTORE payload [APPEND | REPLACE | FLUSH]`. It is logged as loads, which every
+/// replica takes whichever server wrote the payload.
+fn restore(call: &mut Call, args: Args) -> Outcome {
+    let policy = optional_word(args, 3)?;
+    let policy = policy.as_ref().map_or("APPEND", Keyword::as_str);
+    let mut libraries = match policy {
+        "APPEND" | "REPLACE" => call.db.libraries().clone(),
+        "FLUSH" => Libraries::default(),
+        _ => {
+            return Err(Error::new(
+                "ERR Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.",
+            ));
+        }
+    };
+    let codes = read_functions(args[2]).map_err(|error| match error {
+        PayloadError::Footer => Error::new("ERR DUMP payload version or checksum are wrong"),
+        _ => Error::formatted(format_args!("ERR {error}")),
+    })?;
+    for code in &codes {
+        libraries.add(code, policy == "REPLACE")?;
+    }
+    if policy == "FLUSH" {
+        call.effects.log(&[b"FUNCTION", b"FLUSH"]);
+    }
+    codes.iter().for_each(|code| call.effects.log(&[b"FUNCTION", b"LOAD", b"REPLACE", code]));
+    if !call.effects.is_empty() {
+        call.db.set_libraries(libraries);
+    }
+    call.reply.ok();
     Ok(())
 }
 

@@ -9,6 +9,7 @@ mod hashes;
 mod hyperloglog;
 mod keys;
 mod lists;
+mod migrate;
 mod server;
 mod sets;
 mod sort;
@@ -16,6 +17,8 @@ mod sorted_sets;
 mod streams;
 mod strings;
 mod transactions;
+
+pub use migrate::Migration;
 
 use super::Command;
 
@@ -29,6 +32,7 @@ pub const FAMILIES: &[&[Command]] = &[
     hyperloglog::COMMANDS,
     keys::COMMANDS,
     lists::COMMANDS,
+    migrate::COMMANDS,
     server::COMMANDS,
     sets::COMMANDS,
     sort::COMMANDS,

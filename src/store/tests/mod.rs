@@ -4,6 +4,7 @@ mod capture;
 mod crashes;
 mod damage;
 mod gate;
+mod import;
 mod replay;
 mod rig;
 mod space;

@@ -106,7 +106,8 @@ impl Node<'_> {
         let written = self
             .write_log()
             .and_then(|()| self.store.log.wait_until_written(checkpoint.logged_end));
-        self.store.conclude_save(written.and_then(|()| checkpoint.finish()))
+        let saved = written.and_then(|()| checkpoint.finish());
+        self.store.conclude_save(saved.and_then(|saved| self.store.follow_snapshot(saved)))
     }
 
     /// All that is stored, expired or not.

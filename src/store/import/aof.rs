@@ -1,0 +1,104 @@
+//! Replays Redis's append-only files into a keyspace, with nothing expiring meanwhile.
+//!
+//! Redis ignores any command that fails. Here a failure may instead mean an option or a type that
+//! Perdure lacks, so only those that the data explains are ignored.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::{LoadError, Loader, Unloadable};
+use crate::engine::{Error, ReplayError, Replayer};
+use crate::interop::AofReader;
+use crate::keyspace::Keyspace;
+
+/// How the errors begin that Redis would give too.
+const FAILURES_OF_DATA: [&str; 11] = [
+    "WRONGTYPE",
+    "BUSYKEY",
+    "BUSYGROUP",
+    "NOGROUP",
+    "ERR no such key",
+    "ERR index out of range",
+    "ERR hash value is not",
+    "ERR increment or decrement would overflow",
+    "ERR The ID specified in",
+    "ERR The XGROUP subcommand requires the key to exist",
+    "ERR Library not found",
+];
+const COUNTERS: [&str; 4] = ["incr", "decr", "incrby", "decrby"];
+
+impl Loader<'_> {
+    /// Loads a lone file, or those of a manifest in order. The paths are only for messages.
+    pub fn load_aof(
+        &mut self,
+        files: Vec<(PathBuf, impl Read)>,
+        now_ms: u64,
+    ) -> Result<Keyspace, LoadError> {
+        let (count, mut replayer) =
+            (files.len(), Replayer::new(self.empty_keyspace(), self.config));
+        for (index, (path, input)) in files.into_iter().enumerate() {
+            let load = || {
+                let mut reader = AofReader::new(input, &self.config.encodings)?;
+                match reader.rdb() {
+                    Some(rdb) if index == 0 => {
+                        replayer = Replayer::new(self.load_rdb(rdb, 0)?, self.config)
+                    }
+                    Some(_) => return Err(Unloadable::LateRdb),
+                    None => {}
+                }
+                replay(&mut reader, &mut replayer, &path, now_ms)?;
+                match reader.torn_tail() {
+                    Some(tail) if index + 1 < count => return Err(Unloadable::Torn(tail.offset)),
+                    Some(tail) => tracing::warn!(
+                        "{}: its last {} bytes are an unfinished write, and are left out as in Redis",
+                        path.display(),
+                        tail.bytes
+                    ),
+                    None => {}
+                }
+                Ok(())
+            };
+            load().map_err(|problem| LoadError::File { path, problem })?;
+        }
+        Ok(replayer.into_keyspace())
+    }
+}
+
+fn replay(
+    reader: &mut AofReader<impl Read>,
+    replayer: &mut Replayer,
+    path: &Path,
+    now_ms: u64,
+) -> Result<(), Unloadable> {
+    let (mut db, mut ignored, mut first_ignored) = (0, 0u64, None);
+    while let Some(unit) = reader.next_unit()? {
+        let time_ms =
+            unit.time_seconds.map_or(now_ms, |seconds| seconds.saturating_mul(1000).min(now_ms));
+        for request in unit.commands().iter() {
+            if let Err(error) = replayer.apply(request.bytes, 0, db, time_ms) {
+                let is_ignored = is_explained_by_data(&error);
+                let failure = Unloadable::Command { offset: unit.offset, error };
+                if !is_ignored {
+                    return Err(failure);
+                }
+                ignored += 1;
+                first_ignored.get_or_insert(failure);
+            }
+            db = replayer.selected();
+        }
+    }
+    if let Some(first) = first_ignored {
+        let path = path.display();
+        tracing::warn!(
+            "{path}: {ignored} commands fail and are ignored, as in Redis. The first is {first}"
+        );
+    }
+    Ok(())
+}
+
+fn is_explained_by_data(failure: &ReplayError) -> bool {
+    let ReplayError::Command { command, error } = failure else { return false };
+    FAILURES_OF_DATA.iter().any(|start| error.text().starts_with(start.as_bytes()))
+        || (*error == Error::NOT_INTEGER
+            && COUNTERS.iter().any(|name| name.eq_ignore_ascii_case(command)))
+}

@@ -1,0 +1,117 @@
+//! Moving from a real server by its files, and back by `dump.rdb` or MIGRATE.
+
+use std::fs;
+
+use crate::support::{Client, Content, Launch, Program, Server, now_ms};
+use crate::workload::{Command, Deadlines, Dialect, Workload, family_names};
+
+const PEERS: [Program; 2] = [Program::Redis, Program::Valkey];
+const LIBRARY: &str = "#!lua name=kept\nredis.register_function('seven', function() return 7 end)";
+
+/// Writes of every type, and then what the two families store differently.
+fn fill(client: &mut Client, peer: Program, seed: u64) {
+    let dialect = if peer == Program::Valkey { Dialect::Valkey } else { Dialect::Redis };
+    let mut workload = Workload::of(&family_names(), dialect, seed, Deadlines::Far);
+    for commands in std::iter::repeat_with(|| workload.next(now_ms())).take(1000) {
+        let flushes = |command: &Command| command.template.contains("FLUSH");
+        if !commands.iter().any(|command| command.rule.blocks || flushes(command)) {
+            commands.iter().for_each(|command| drop(client.call(&command.args)));
+        }
+    }
+    for line in [
+        "DEL timed feed",
+        "HSET timed a 1 b 2",
+        "HEXPIRE timed 100000 FIELDS 1 a",
+        "XADD feed 1-1 f v",
+        "XGROUP CREATE feed group 0",
+        "XREADGROUP GROUP group reader STREAMS feed >",
+    ] {
+        client.ok(line);
+    }
+    assert!(!client.call(&["FUNCTION", "LOAD", "REPLACE", LIBRARY]).is_error());
+}
+
+#[track_caller]
+fn assert_holds(server: &Server, expected: &Content, tolerance_ms: u64, context: &str) {
+    assert!(expected.key_count() > 10, "{context}: the workload left too little");
+    let difference = expected.difference(&Content::read(server.client()), tolerance_ms);
+    assert_eq!(difference, None, "{context}");
+}
+
+#[test]
+fn a_peers_folder_is_imported_as_the_peer_itself_loads_it() {
+    for (seed, (peer, (appendonly, preamble))) in
+        (0..).zip(PEERS.into_iter().flat_map(|peer| {
+            [("no", "yes"), ("yes", "yes"), ("yes", "no")].map(|mode| (peer, mode))
+        }))
+    {
+        let context = format!("{peer:?}, appendonly {appendonly}, preamble {preamble}");
+        let launch = Launch::new(peer).set("appendonly", appendonly).set("appendfsync", "no");
+        let mut theirs = launch.set("aof-use-rdb-preamble", preamble).start();
+        let mut client = theirs.client();
+        fill(&mut client, peer, seed);
+        if appendonly == "yes" {
+            client.ok("SAVE");
+            client.ok("BGREWRITEAOF");
+            client.wait_for_saves();
+            fill(&mut client, peer, seed + 100);
+        }
+        theirs.restart();
+        let expected = Content::read(theirs.client());
+        theirs.stop();
+
+        let mut ours = Launch::perdure().prepare();
+        fs::rename(theirs.dir(), ours.dir()).unwrap();
+        ours.start();
+        assert_holds(&ours, &expected, 5000, &context);
+        ours.restart();
+        assert_holds(&ours, &expected, 5000, &context);
+        assert_eq!(ours.client().ok("FUNCTION LIST").items().len(), 1, "{context}");
+    }
+}
+
+#[test]
+fn the_refreshed_rdb_loads_in_a_peer() {
+    for peer in PEERS {
+        let launch = Launch::perdure().set("appendfsync", "no").set("dbfilename", "dump.rdb");
+        let ours = launch.set("dialect", peer.name()).start();
+        fill(&mut ours.client(), peer, 1);
+        ours.client().ok("SAVE");
+        let mut theirs = Launch::new(peer).set("sanitize-dump-payload", "yes").prepare();
+        fs::copy(ours.dir().join("dump.rdb"), theirs.dir().join("dump.rdb")).unwrap();
+        theirs.start();
+        assert_holds(&theirs, &Content::read(ours.client()), 0, peer.name());
+        assert_eq!(theirs.client().ok("FCALL seven 0").integer(), 7);
+    }
+}
+
+#[test]
+fn every_key_and_library_migrates_to_either_family() {
+    for peer in PEERS {
+        let (ours, theirs) =
+            (Launch::perdure().set("appendfsync", "no").start(), Launch::new(peer).start());
+        let mut client = ours.client();
+        fill(&mut client, peer, 2);
+        let expected = Content::read(ours.client());
+        for db in 0..16 {
+            client.ok(&format!("SELECT {db}"));
+            let (keys, words) = (
+                client.ok("KEYS *"),
+                format!("MIGRATE 127.0.0.1 {}  {db} 60000 KEYS", theirs.port()),
+            );
+            let keys = keys.items().iter().map(|key| key.bytes());
+            let reply =
+                client.call(&words.split(' ').map(str::as_bytes).chain(keys).collect::<Vec<_>>());
+            assert!(!reply.is_error() && client.ok("DBSIZE").integer() == 0, "{peer:?}: {reply:?}");
+        }
+        assert_holds(&theirs, &expected, 5000, peer.name());
+
+        for (from, to) in [(&ours, &theirs), (&theirs, &ours)] {
+            let payload = from.client().ok("FUNCTION DUMP");
+            from.client().ok("FUNCTION FLUSH");
+            to.client().call(&[b"FUNCTION", &b"RESTORE"[..], payload.bytes()]);
+            let listed = to.client().ok("FUNCTION LIST WITHCODE");
+            assert_eq!(listed.items()[0].field("library_code").text(), LIBRARY);
+        }
+    }
+}
