@@ -12,6 +12,7 @@ pub mod fuzzing;
 mod interop;
 mod keyspace;
 mod log;
+mod report;
 mod resp;
 mod server;
 mod snapshot;

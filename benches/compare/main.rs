@@ -1,6 +1,7 @@
 //! Measures Perdure beside Redis and Valkey. `docs/benchmarks.md` describes the method.
 
 mod big_values;
+mod checking;
 mod data;
 mod import;
 mod load;
@@ -37,6 +38,7 @@ const SCENARIOS: &[Scenario] = &[
     import::RDB,
     memory::PER_ITEM,
     big_values::WRITES,
+    checking::RDB,
 ];
 
 /// Measures Perdure beside Redis and Valkey.

@@ -1,6 +1,10 @@
 //! The command line: arguments, output and exit codes.
 
+mod check;
+mod convert;
+mod inspect;
 mod serve;
+mod tool;
 
 use std::process::ExitCode;
 
@@ -17,12 +21,18 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(serve::Serve),
+    Check(check::Check),
+    Inspect(inspect::Inspect),
+    Convert(convert::Convert),
 }
 
 /// Runs the `perdure` program with the process's arguments.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(serve) => serve.run(),
+        Command::Check(check) => check.run(),
+        Command::Inspect(inspect) => inspect.run(),
+        Command::Convert(convert) => convert.run(),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("perdure: {error}");

@@ -3,6 +3,7 @@
 //! `docs/formats.md` says what is assumed of a real one.
 
 pub mod envelope;
+mod observed;
 mod real;
 #[cfg(test)]
 pub mod sim;
@@ -12,6 +13,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use observed::Writing;
 pub use real::wake_this_thread_promptly;
 pub use unreadable::ReadError;
 

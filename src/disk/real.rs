@@ -43,11 +43,19 @@ fn create_durably(path: &Path) -> io::Result<()> {
     File::open(parent)?.sync_all()
 }
 
+pub fn names_in(folder: &Path) -> io::Result<Vec<String>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect()
+}
+
+pub fn map(file: &File) -> io::Result<Mmap> {
+    // SAFETY: files are never truncated, and only bytes that nobody writes any more are read
+    // through a mapping.
+    unsafe { Mmap::map(file) }
+}
+
 impl Volume for Folder {
     fn list(&self) -> io::Result<Vec<String>> {
-        let names =
-            fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into()));
-        names.collect()
+        names_in(&self.path)
     }
 
     fn files_in(&self, folder: &str) -> io::Result<Vec<String>> {
@@ -67,10 +75,7 @@ impl Volume for Folder {
     }
 
     fn map(&self, name: &str) -> io::Result<Box<dyn Mapping>> {
-        let file = File::open(self.path.join(name))?;
-        // SAFETY: the folder is locked, files are never truncated, and only bytes that nobody
-        // writes any more are read through a mapping.
-        Ok(Box::new(unsafe { Mmap::map(&file) }?))
+        Ok(Box::new(map(&File::open(self.path.join(name))?)?))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {

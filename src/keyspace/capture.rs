@@ -49,6 +49,35 @@ pub(super) struct Capture {
 }
 
 impl Piece {
+    pub fn new(db: usize, partition: usize) -> Self {
+        Self { db, partition, ..Self::default() }
+    }
+
+    /// Adds a key from outside any keyspace, and returns how much memory that holds on to.
+    pub fn push(&mut self, key: &[u8], value: ValueRef<'_>, deadline_ms: Option<u64>) -> usize {
+        let before = self.weight();
+        self.add(key, value, deadline_ms);
+        let own_bytes = if let ValueRef::Paged(paged) = value { paged.heap_bytes() } else { 0 };
+        self.weight() - before + own_bytes
+    }
+
+    #[inline]
+    fn add(&mut self, key: &[u8], value: ValueRef<'_>, deadline_ms: Option<u64>) {
+        self.keys += 1;
+        match value {
+            ValueRef::Packed(kind, bytes) => {
+                put_head(&mut self.records, kind as u8, key, deadline_ms);
+                varint::put_bytes(&mut self.records, bytes);
+            }
+            ValueRef::Paged(paged) => {
+                let mut head = Vec::new();
+                put_head(&mut head, paged.kind() as u8 | RECORD_IS_PAGED, key, deadline_ms);
+                self.paged_weight += head.len() + paged.heap_bytes().min(PIECE_BYTES) / 4;
+                self.paged.push((head, paged.clone()));
+            }
+        }
+    }
+
     fn weight(&self) -> usize {
         self.records.len() + self.paged_weight
     }
@@ -60,19 +89,7 @@ impl TableCapture {
         entry.set_epoch(!entry.epoch());
         let piece = &mut self.pieces[partition];
         let before = piece.weight();
-        piece.keys += 1;
-        match entry.value() {
-            ValueRef::Packed(kind, bytes) => {
-                put_head(&mut piece.records, kind as u8, entry);
-                varint::put_bytes(&mut piece.records, bytes);
-            }
-            ValueRef::Paged(paged) => {
-                let mut head = Vec::new();
-                put_head(&mut head, paged.kind() as u8 | RECORD_IS_PAGED, entry);
-                piece.paged_weight += head.len() + paged.heap_bytes().min(PIECE_BYTES) / 4;
-                piece.paged.push((head, paged.clone()));
-            }
-        }
+        piece.add(entry.key(), entry.value(), entry.deadline_ms());
         self.held_bytes += piece.weight() - before;
     }
 
@@ -88,15 +105,15 @@ impl TableCapture {
 }
 
 #[inline]
-fn put_head(out: &mut Vec<u8>, flags: u8, entry: &Entry) {
-    match entry.deadline_ms() {
+fn put_head(out: &mut Vec<u8>, flags: u8, key: &[u8], deadline_ms: Option<u64>) {
+    match deadline_ms {
         Some(deadline_ms) => {
             out.push(flags | RECORD_HAS_DEADLINE);
             out.extend_from_slice(&deadline_ms.to_le_bytes());
         }
         None => out.push(flags),
     }
-    varint::put_bytes(out, entry.key());
+    varint::put_bytes(out, key);
 }
 
 impl Table {

@@ -26,7 +26,7 @@ pub use format::{SEGMENT_PREFIX, SegmentEnd, segment_name};
 pub use group::Membership;
 use parking_lot::{Condvar, Mutex};
 pub use position::{Lineage, random_bytes};
-pub use reader::Segment;
+pub use reader::{Frame, Segment};
 pub use spare::SPARE_NAME;
 use tokio::sync::Notify;
 pub use writer::{Registry, Writer};

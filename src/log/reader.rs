@@ -29,15 +29,20 @@ pub struct Frames<'a> {
 
 impl Segment {
     pub fn open(file: Mapped) -> Result<Self, ReadError> {
-        let header: SegmentHeader =
-            envelope::open(file.read(0, BLOCK_BYTES)?).map_err(|unreadable| {
-                ReadError::in_envelope(&file.path, 0, "the header", unreadable)
-            })?;
+        let Self { header, file } = Self::open_at_any_length(file)?;
         if (file.len() as u64) < header.file_bytes.max(BLOCK_BYTES as u64) {
             let problem =
                 format!("the file ends, though it was made {} bytes long", header.file_bytes);
             return Err(ReadError::damaged(&file.path, file.len(), problem));
         }
+        Ok(Self { header, file })
+    }
+
+    /// For saving what is left of a file that was cut short.
+    pub fn open_at_any_length(file: Mapped) -> Result<Self, ReadError> {
+        let header = envelope::open(file.read(0, BLOCK_BYTES)?).map_err(|unreadable| {
+            ReadError::in_envelope(&file.path, 0, "the header", unreadable)
+        })?;
         Ok(Self { header, file })
     }
 
@@ -86,6 +91,13 @@ impl<'a> Frames<'a> {
     pub fn damage(&self, witness: &str) -> ReadError {
         let problem = format!("a frame is damaged, and {witness} shows that it had been synced");
         ReadError::damaged(&self.segment.file.path, self.end.byte as usize, problem)
+    }
+
+    /// After the last frame: moves past the damage to the next frame's header, if there is one.
+    pub fn skip_damage(&mut self) -> bool {
+        let later = (self.end.byte as usize + FRAME_ALIGN..self.bytes.len()).step_by(FRAME_ALIGN);
+        let found = later.into_iter().find_map(|at| Some((at as u64, self.header_at(at)?.offset)));
+        found.map(|place| (self.end.byte, self.end.offset) = place).is_some()
     }
 
     fn header_at(&self, at: usize) -> Option<FrameHeader> {

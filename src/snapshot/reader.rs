@@ -31,6 +31,13 @@ pub struct Record<'a> {
     pub deadline_ms: Option<u64>,
 }
 
+/// The keys of one run from its first damage on.
+pub struct LostKeys {
+    pub db: usize,
+    pub keys: u64,
+    pub cause: ReadError,
+}
+
 impl Record<'_> {
     pub fn value(&self) -> ValueRef<'_> {
         match &self.contents {
@@ -41,11 +48,21 @@ impl Record<'_> {
 }
 
 impl Snapshot {
+    /// Whether a file that begins with these bytes is meant as a snapshot.
+    pub fn is_announced_by(start: &[u8]) -> bool {
+        start.starts_with(&<Header as envelope::Metadata>::MAGIC)
+    }
+
     pub fn open(file: Mapped) -> Result<Self, ReadError> {
         envelope::open::<Header>(file.read(0, 64)?).map_err(|unreadable| {
             ReadError::in_envelope(&file.path, 0, "the header", unreadable)
         })?;
-        let pointer_at = file.len() - 8;
+        Self::open_by_footer(file)
+    }
+
+    /// For saving a file whose header is damaged, which holds nothing that the footer does not.
+    pub fn open_by_footer(file: Mapped) -> Result<Self, ReadError> {
+        let pointer_at = file.len().saturating_sub(8);
         let footer_at = file.read(pointer_at, 8)?.try_into().map_or(0, u64::from_le_bytes) as usize;
         let Footer { summary, runs } =
             envelope::open(file.read(footer_at, usize::MAX)?).map_err(|unreadable| {
@@ -80,16 +97,31 @@ impl Snapshot {
     /// Adds the bytes of the file that it has read to `progress`.
     pub fn load(&self, databases: usize, progress: &AtomicU64) -> Result<Keyspace, ReadError> {
         assert!(databases >= self.databases(), "the caller checks this");
-        let hasher = KeyHasher::new(self.summary.partition_seed);
+        let mut keyspace = Keyspace::new(databases, KeyHasher::new(self.summary.partition_seed));
+        keyspace.set_libraries(self.summary.libraries.clone());
+        let (hasher, keyspace) = (keyspace.hasher().clone(), Mutex::new(keyspace));
+        self.load_partitions(&hasher, progress, |loaded| keyspace.lock().install(loaded))?;
+        Ok(keyspace.into_inner())
+    }
+
+    /// Fails exactly where `load` would, but holds only one partition to a thread.
+    pub fn verify(&self, progress: &AtomicU64) -> Result<(), ReadError> {
+        self.load_partitions(&KeyHasher::new(self.summary.partition_seed), progress, drop)
+    }
+
+    fn load_partitions(
+        &self,
+        hasher: &KeyHasher,
+        progress: &AtomicU64,
+        take: impl Fn(PartitionLoader) + Sync,
+    ) -> Result<(), ReadError> {
         let mut partitions = BTreeMap::<_, Vec<_>>::new();
         for run in &self.runs {
             partitions.entry((run.db as usize, usize::from(run.partition))).or_default().push(run);
         }
         let threads =
             std::thread::available_parallelism().map_or(1, usize::from).min(self.file.len() >> 20);
-        let mut keyspace = Keyspace::new(databases, hasher.clone());
-        keyspace.set_libraries(self.summary.libraries.clone());
-        let work = Mutex::new((partitions, Ok(keyspace)));
+        let work = Mutex::new((partitions, Ok(())));
         let load_partitions = || {
             let mut reader = RunReader::new(self, progress);
             loop {
@@ -98,11 +130,9 @@ impl Snapshot {
                 let mut loader = PartitionLoader::new(db, partition, keys, hasher.clone());
                 let mut add =
                     |record: Record| loader.add(record.key, record.contents, record.deadline_ms);
-                let loaded = runs.into_iter().try_for_each(|run| reader.read(run, &mut add));
-                match (loaded, &mut *work.lock()) {
-                    (Ok(()), (_, Ok(keyspace))) => keyspace.install(loader),
-                    (Ok(()), (_, Err(_))) => {}
-                    (Err(error), work) => *work = (BTreeMap::new(), Err(error)),
+                match runs.into_iter().try_for_each(|run| reader.read(run, &mut add)) {
+                    Ok(()) => take(loader),
+                    Err(error) => return *work.lock() = (BTreeMap::new(), Err(error)),
                 }
             }
         };
@@ -130,6 +160,24 @@ impl Snapshot {
             read.map_err(|damage| stop.take().unwrap_or_else(|| damage.into()))?;
         }
         Ok(())
+    }
+
+    /// Hands `visit` every key that can be read, and tells of each run that is damaged.
+    pub fn salvage(
+        &self,
+        progress: &AtomicU64,
+        mut visit: impl FnMut(usize, Record),
+    ) -> Vec<LostKeys> {
+        let salvage_run = |run: &Run| {
+            let (db, mut keys) = (run.db as usize, run.keys);
+            let read = RunReader::new(self, progress).read(run, &mut |record| {
+                keys -= 1;
+                visit(db, record);
+                Ok(())
+            });
+            read.err().map(|cause| LostKeys { db, keys, cause })
+        };
+        self.runs.iter().filter_map(salvage_run).collect()
     }
 }
 

@@ -1,23 +1,21 @@
-//! Makes a data folder out of data that is in memory.
+//! Gives a new data folder its data, from outside any server.
 
 use super::folder::{Base, Folder};
 use super::import::FIRST_OFFSET;
-use crate::disk::{Disk, ReadError};
-use crate::keyspace::Keyspace;
+use crate::disk::DiskError;
+use crate::keyspace::{KeyHasher, Libraries};
 use crate::log::{Lineage, Registry};
-use crate::snapshot::{Compressor, SnapshotWriter, Summary};
+use crate::snapshot::{SnapshotWriter, Summary};
 
-/// Writes `keyspace`, as of `now_ms`, into an empty folder. All of it is durable on return.
-pub fn create_folder(disk: Disk, keyspace: &mut Keyspace, now_ms: u64) -> Result<(), ReadError> {
-    let folder = Folder::open(disk)?;
-    let writer = SnapshotWriter::create(&folder.disk)?;
-    let (mut buffer, mut compressor, mut written) = (Vec::new(), Compressor::default(), Ok(()));
-    keyspace.start_capture();
-    while let Some(mut piece) = keyspace.next_piece(buffer) {
-        written = written.and_then(|()| writer.write(&mut piece, &mut compressor));
-        buffer = piece.records;
-    }
-    written?;
+/// Makes the keys that `writer` was given, partitioned by `hasher`, the data of an empty folder as
+/// of `now_ms`. All of it is durable on return. Returns the snapshot's generation.
+pub fn publish_first_snapshot(
+    folder: &Folder,
+    writer: SnapshotWriter,
+    hasher: &KeyHasher,
+    libraries: Libraries,
+    now_ms: u64,
+) -> Result<u64, DiskError> {
     let base = Base { generation: folder.next_generation(), offset: FIRST_OFFSET, logged: false };
     writer.publish(Summary {
         folder: folder.folder_id(),
@@ -26,8 +24,8 @@ pub fn create_folder(disk: Disk, keyspace: &mut Keyspace, now_ms: u64) -> Result
         offset: base.offset,
         time_ms: now_ms,
         logged: base.logged,
-        partition_seed: keyspace.hasher().partition_seed(),
-        libraries: keyspace.libraries().clone(),
+        partition_seed: hasher.partition_seed(),
+        libraries,
     })?;
-    Ok(folder.update_control(|control| control.snapshot = base)?)
+    folder.update_control(|control| control.snapshot = base).map(|()| base.generation)
 }

@@ -5,10 +5,10 @@
 
 mod checkpoint;
 mod create;
-mod folder;
+pub mod folder;
 mod import;
 mod rdb_copy;
-mod recovery;
+pub mod recovery;
 mod saves;
 mod status;
 #[cfg(test)]
@@ -19,7 +19,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, mpsc};
 
-pub use create::create_folder;
+pub use create::publish_first_snapshot;
 pub use import::{LoadError, Loader, Skipped, Unloadable};
 use parking_lot::{Condvar, Mutex};
 pub use recovery::RecoveryError;

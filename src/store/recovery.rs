@@ -26,7 +26,7 @@ use crate::log::{
 };
 use crate::snapshot::{SNAPSHOT_PREFIX, snapshot_name};
 
-const REMEDY: &str = "Nothing was changed. Put back an intact copy of that file, or restore the whole folder from a backup";
+const REMEDY: &str = "Nothing was changed. Put back an intact copy of that file, restore the whole folder from a backup, or run `perdure check FOLDER --repair NEW_FOLDER` to save what is left";
 
 #[derive(Debug, thiserror::Error)]
 pub enum RecoveryError {
@@ -69,10 +69,10 @@ pub struct Recovered {
     pub base_bytes: u64,
     /// Newer snapshots than `base`, and what is wrong with each.
     pub damaged_snapshots: Vec<(u64, ReadError)>,
-    torn_tail: Vec<u8>,
+    pub torn_tail: Vec<u8>,
     last_segment: Option<u64>,
     /// Segments after a gap, which `appendonly no` left and no snapshot bridged.
-    stranded_segments: Vec<u64>,
+    pub stranded_segments: Vec<u64>,
 }
 
 /// Reads the folder's data without changing a file.

@@ -1,3 +1,83 @@
 //! Sources and sinks of keys and effects: other servers, files and folders.
+//!
+//! A [`Location`] opens as a `Source`, which hands each [`Item`] to a [`Sink`]. A [`Passage`] is
+//! the sink that filters, counts and writes an [`Output`].
+//!
+//! - A source is never changed, and streams unless it has commands to replay.
+//! - Checksums may come last, so what a sink was given counts only once the source has ended well.
+//! - Nothing here expires a key: deadlines are carried as they are.
 
+mod aof;
 pub mod client;
+mod filter;
+mod folder;
+mod format;
+mod item;
+mod jsonl;
+mod location;
+mod new_file;
+mod new_folder;
+mod output;
+mod passage;
+mod rdb;
+mod source;
+mod text;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use filter::Filter;
+pub use folder::LaterWrites;
+pub use format::Format;
+pub use item::{Item, Key, Sink, Subject, Uncarried};
+pub use jsonl::Bytes;
+pub use location::Location;
+pub use new_file::NewFile;
+pub use output::Output;
+pub use passage::{Counts, Passage, Passed};
+pub use text::{Shown, counted, timestamp};
+
+use crate::config::Config;
+use crate::disk::{DiskError, ReadError};
+use crate::keyspace::{KeyHasher, Keyspace};
+use crate::log::random_bytes;
+pub use crate::store::recovery::Progress;
+
+/// In place of a path, standard input or output.
+pub const PIPE: &str = "-";
+const BUFFER_BYTES: usize = 256 << 10;
+/// The most that a server can be set to.
+const MAX_DATABASES: usize = 65_536;
+
+#[derive(Debug, thiserror::Error)]
+pub enum TransferError {
+    #[error(transparent)]
+    Unreadable(#[from] ReadError),
+    #[error("{0}. With --skip-unsupported, such items are left out and listed.")]
+    Uncarried(#[from] Uncarried),
+    #[error("cannot {action} {}: {source}", path.display())]
+    Io { action: &'static str, path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl TransferError {
+    pub fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io { action, path: path.into(), source }
+    }
+}
+
+/// The settings under which any server's commands can be replayed.
+fn replay_config() -> Config {
+    Config { databases: MAX_DATABASES, ..Config::default() }
+}
+
+fn empty_keyspace() -> Keyspace {
+    Keyspace::new(MAX_DATABASES, KeyHasher::new(u64::from_le_bytes(random_bytes())))
+}
+
+pub fn now_ms() -> u64 {
+    jiff::Timestamp::now().as_millisecond().max(0) as u64
+}

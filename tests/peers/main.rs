@@ -1,6 +1,7 @@
 //! Tests against real Redis and Valkey. `tests/interop` installs them and runs these.
 
 mod agreement;
+mod converting;
 mod differential;
 mod moving;
 mod payloads;

@@ -1,11 +1,14 @@
 //! Tests of the real binary, through its socket, its signals and its folder.
 
 mod blocking;
+mod checking;
 mod connections;
+mod converting;
 mod crashes;
 mod expiry;
 mod functions;
 mod importing;
+mod inspecting;
 mod lifecycle;
 mod migrating;
 mod protocol;

@@ -7,6 +7,7 @@ mod client;
 mod content;
 mod reply;
 mod server;
+pub mod tool;
 
 use std::str::FromStr;
 use std::time::{Duration, Instant, SystemTime};

@@ -39,23 +39,31 @@ impl Program {
 
     /// The command that serves, without settings.
     pub fn command(self) -> Command {
-        let version = match (self, Self::stand_in()) {
-            (Self::Redis, _) => "8.8.0",
-            (Self::Valkey, _) => "9.1.0",
-            (Self::Redis72, _) => "7.2.11",
-            (Self::Redis62, _) => "6.2.6",
-            (Self::Perdure, Some(peer)) => return peer.command(),
+        match (self, Self::stand_in()) {
+            (Self::Perdure, Some(peer)) => peer.command(),
             (Self::Perdure, None) => {
                 let mut command = Command::new(env!("CARGO_BIN_EXE_perdure"));
                 command.arg("serve");
-                return command;
+                command
             }
+            _ => Command::new(self.binary("server")),
+        }
+    }
+
+    /// One of a peer's programs, such as `cli`.
+    pub fn binary(self, role: &str) -> PathBuf {
+        let version = match self {
+            Self::Redis => "8.8.0",
+            Self::Valkey => "9.1.0",
+            Self::Redis72 => "7.2.11",
+            Self::Redis62 => "6.2.6",
+            Self::Perdure => panic!("Perdure is no peer"),
         };
         let name = self.name();
         let binary = Path::new(env!("CARGO_MANIFEST_DIR"))
-            .join(format!("target/peers/{name}-{version}/bin/{name}-server"));
+            .join(format!("target/peers/{name}-{version}/bin/{name}-{role}"));
         assert!(binary.exists(), "{} is missing: run `tests/interop --install`", binary.display());
-        Command::new(binary)
+        binary
     }
 }
 
@@ -130,6 +138,11 @@ impl Server {
 
     pub fn pid(&self) -> u32 {
         self.process.as_ref().expect("the server is running").id()
+    }
+
+    /// Holds the data folder as `data`, and is removed with it.
+    pub fn home(&self) -> PathBuf {
+        self.home.path().into()
     }
 
     pub fn dir(&self) -> PathBuf {

@@ -46,8 +46,9 @@ impl Loader<'_> {
                     Some(_) => return Err(Unloadable::LateRdb),
                     None => {}
                 }
-                replay(&mut reader, &mut replayer, &path, now_ms)?;
-                match reader.torn_tail() {
+                self.ignored_commands += replay(&mut reader, &mut replayer, &path, now_ms)?;
+                self.torn_tail = reader.torn_tail();
+                match self.torn_tail {
                     Some(tail) if index + 1 < count => return Err(Unloadable::Torn(tail.offset)),
                     Some(tail) => tracing::warn!(
                         "{}: its last {} bytes are an unfinished write, and are left out as in Redis",
@@ -64,12 +65,13 @@ impl Loader<'_> {
     }
 }
 
+/// Returns how many commands failed and were ignored.
 fn replay(
     reader: &mut AofReader<impl Read>,
     replayer: &mut Replayer,
     path: &Path,
     now_ms: u64,
-) -> Result<(), Unloadable> {
+) -> Result<u64, Unloadable> {
     let (mut db, mut ignored, mut first_ignored) = (0, 0u64, None);
     while let Some(unit) = reader.next_unit()? {
         let time_ms =
@@ -93,7 +95,7 @@ fn replay(
             "{path}: {ignored} commands fail and are ignored, as in Redis. The first is {first}"
         );
     }
-    Ok(())
+    Ok(ignored)
 }
 
 fn is_explained_by_data(failure: &ReplayError) -> bool {

@@ -8,7 +8,7 @@ use super::found::Found;
 use crate::config::Config;
 use crate::disk::{self, Disk, Mapped};
 use crate::engine::ReplayError;
-use crate::interop::{Manifest, ManifestError, RdbReader, ReadError, Uncarried};
+use crate::interop::{Manifest, ManifestError, RdbReader, ReadError, TornTail, Uncarried};
 use crate::keyspace::{Keyspace, LibraryError};
 use crate::store::recovery::Progress;
 
@@ -16,6 +16,9 @@ pub struct Loader<'a> {
     pub config: &'a Config,
     /// With a list here, a key of a type that Perdure lacks goes on it and is no error.
     pub skipped: Option<Vec<Skipped>>,
+    /// What the replay of an AOF has left out, as Redis would.
+    pub torn_tail: Option<TornTail>,
+    pub ignored_commands: u64,
 }
 
 pub struct Skipped {
@@ -62,7 +65,7 @@ struct Input<'a> {
 
 impl<'a> Loader<'a> {
     pub fn new(config: &'a Config) -> Self {
-        Self { config, skipped: None }
+        Self { config, skipped: None, torn_tail: None, ignored_commands: 0 }
     }
 
     /// Loads what Redis would have. Where that is nothing, whatever there is.

@@ -7,7 +7,9 @@ use crate::config::{Config, RdbName};
 use crate::disk::sim::SimDisk;
 use crate::interop::RdbReader;
 use crate::resp::encode;
-use crate::store::{Loader, StoreError, create_folder};
+use crate::snapshot::{Compressor, SnapshotWriter};
+use crate::store::folder::Folder;
+use crate::store::{Loader, StoreError, publish_first_snapshot};
 
 type Files = BTreeMap<String, Vec<u8>>;
 
@@ -183,7 +185,14 @@ fn a_created_folder_holds_the_data_and_never_falls_back_on_nothing() {
     let config = Config::default();
     let mut reader = RdbReader::new(&rdb[..], &config.encodings).unwrap();
     let mut keyspace = Loader::new(&config).load_rdb(&mut reader, 0).unwrap();
-    create_folder(disk.disk(), &mut keyspace, 0).unwrap();
+    let folder = Folder::open(disk.disk()).unwrap();
+    let writer = SnapshotWriter::create(&folder.disk).unwrap();
+    keyspace.start_capture();
+    while let Some(mut piece) = keyspace.next_piece(Vec::new()) {
+        writer.write(&mut piece, &mut Compressor::default()).unwrap();
+    }
+    publish_first_snapshot(&folder, writer, keyspace.hasher(), keyspace.libraries().clone(), 0)
+        .unwrap();
     let mut files = disk.after_power_cut(&mut fastrand::Rng::with_seed(0)).files();
     assert_same(&expected, &recover(&SimDisk::with_files(files.clone())).unwrap(), "when intact");
     files.retain(|name, _| !name.starts_with("snapshot-"));

@@ -1,0 +1,67 @@
+//! `perdure check`
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::Outcome;
+use super::tool::{EXIT_FINDINGS, FilterArgs, Printer, SourceArg, with_progress};
+use crate::report;
+use crate::transfer::{Filter, Format, LaterWrites, Output, Passage};
+
+/// Verify every checksum and structure of a file or folder, and save what damage has left
+#[derive(clap::Args)]
+#[command(
+    after_help = "The source is never changed. The exit code is 0 if it is intact, 1 if it is
+damaged, and 2 if it could not be checked. With --repair, 1 means that data was lost.
+
+Examples:
+  perdure check /var/lib/perdure
+  perdure check dump.rdb --repair /var/lib/perdure-repaired"
+)]
+pub struct Check {
+    #[command(flatten)]
+    source: SourceArg,
+    /// Write what can be saved to this new data folder, and say what was lost
+    #[arg(long, value_name = "NEW_FOLDER")]
+    repair: Option<PathBuf>,
+    /// Go on past a gap in Perdure's log. That saves more, but in a state the data never had
+    #[arg(long, requires = "repair")]
+    keep_later_writes: bool,
+    /// Leave out and list the keys that Perdure has no type for, instead of stopping
+    #[arg(long, requires = "repair")]
+    skip_unsupported: bool,
+    #[command(flatten)]
+    printer: Printer,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+impl Check {
+    pub fn run(self) -> Outcome {
+        self.printer.conclude(io::stdout(), self.check())
+    }
+
+    fn check(self) -> Outcome {
+        let (location, filter) = (self.source.locate()?, Filter::from(self.filter));
+        let output = self
+            .repair
+            .map(|path| Output::create(&path, Format::Folder, None, false))
+            .transpose()?;
+        let location = if output.is_some() { location.rereadable()? } else { location };
+        let mut found =
+            with_progress("Checking", |progress| report::Check::of(&location, &filter, progress))?;
+        if let Some(output) = output {
+            let later_writes =
+                if self.keep_later_writes { LaterWrites::Keep } else { LaterWrites::Drop };
+            let mut passage = Passage::new(output, &filter, self.skip_unsupported);
+            let lost = with_progress("Repairing", |progress| {
+                location.salvage(later_writes, progress, &mut passage)
+            })?;
+            found.repair = Some(report::Repair { written: passage.finish()?.into(), lost });
+        }
+        self.printer.print(io::stdout(), &found)?;
+        let is_good = found.repair.as_ref().map_or(found.intact, |repair| repair.lost.is_empty());
+        Ok(if is_good { ExitCode::SUCCESS } else { EXIT_FINDINGS.into() })
+    }
+}

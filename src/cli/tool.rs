@@ -1,0 +1,128 @@
+//! What the tools share: a source with filters, progress, `--json` and exit codes.
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+use super::Outcome;
+use crate::transfer::{Filter, Format, Location, Progress, TransferError};
+use crate::value::Kind;
+
+/// The tool did its job, and the answer is bad: the source is damaged, or data was lost.
+pub const EXIT_FINDINGS: u8 = 1;
+/// The tool could not do its job. Wrong arguments give this too.
+const EXIT_FAILED: u8 = 2;
+
+#[derive(clap::Args)]
+pub struct SourceArg {
+    /// An RDB, AOF, JSONL or snapshot file, an AOF folder, a data folder, or - for standard input
+    #[arg(value_name = "SOURCE")]
+    path: PathBuf,
+    /// The source file's format, where its first bytes and its name do not say
+    #[arg(long, value_name = "FORMAT", value_parser = one_of(Format::FILES, Format::name))]
+    from: Option<Format>,
+}
+
+impl SourceArg {
+    pub fn locate(&self) -> Result<Location, TransferError> {
+        Location::find(&self.path, self.from)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters (each can be repeated)")]
+pub struct FilterArgs {
+    /// Only keys of this database
+    #[arg(long, value_name = "N")]
+    db: Vec<usize>,
+    /// Only keys that match this pattern, as KEYS takes it
+    #[arg(long, value_name = "GLOB")]
+    keys: Vec<OsString>,
+    /// Only keys of this type
+    #[arg(long = "type", value_name = "TYPE", value_parser = one_of(Kind::ALL, |kind| kind.name()))]
+    kinds: Vec<Kind>,
+}
+
+#[derive(clap::Args, Clone, Copy)]
+pub struct Printer {
+    /// Print the result, or the error, as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+/// Parses the name of one of `all`.
+pub fn one_of<T: Copy + Send + Sync>(
+    all: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(all.iter().map(|it| name(*it)))
+        .map(move |text| *all.iter().find(|it| name(**it) == text).expect("clap has checked it"))
+}
+
+impl From<FilterArgs> for Filter {
+    fn from(args: FilterArgs) -> Self {
+        let globs = args.keys.into_iter().map(OsString::into_vec).collect();
+        Self { databases: args.db, globs, kinds: args.kinds }
+    }
+}
+
+impl Printer {
+    pub fn print(self, mut out: impl Write, result: &(impl Serialize + Display)) -> io::Result<()> {
+        let text =
+            if self.json { serde_json::to_string(result)? + "\n" } else { result.to_string() };
+        match out.write_all(text.as_bytes()) {
+            // Whoever reads only the first lines has what they wanted.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => written,
+        }
+    }
+
+    /// Reports a tool's failure. `out` is where its result would have gone.
+    pub fn conclude(self, mut out: impl Write, outcome: Outcome) -> Outcome {
+        outcome.or_else(|error| {
+            // The exit code is all that is left if these fail.
+            let _ = match self.json {
+                true => writeln!(out, "{}", serde_json::json!({ "error": error.to_string() })),
+                false => writeln!(io::stderr(), "perdure: {error}"),
+            };
+            Ok(ExitCode::from(EXIT_FAILED))
+        })
+    }
+}
+
+/// Shows how far `work` is on standard error, if that is a terminal and the work takes a while.
+pub fn with_progress<R>(label: &'static str, work: impl FnOnce(&Progress) -> R) -> R {
+    const BAR: &str = "{msg} {wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left";
+    const SPINNER: &str = "{msg} {spinner} {decimal_bytes}, {decimal_bytes_per_sec}";
+    let (progress, (running, ended)) = (&Progress::default(), mpsc::channel::<()>());
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            let bar = ProgressBar::no_length().with_message(label);
+            while ended.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
+                let (done, total) =
+                    (progress.loaded_bytes.load(Relaxed), progress.total_bytes.load(Relaxed));
+                let template = if done < total { BAR } else { SPINNER };
+                bar.set_style(
+                    ProgressStyle::with_template(template).expect("the templates are valid"),
+                );
+                bar.update(|state| {
+                    state.set_len(total);
+                    state.set_pos(done);
+                });
+            }
+            bar.finish_and_clear();
+        });
+        let _running = running;
+        work(progress)
+    })
+}

@@ -1,0 +1,121 @@
+//! Whether a source is intact, and what a repair of it saved.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::Written;
+use crate::disk::ReadError;
+use crate::transfer::{Counts, Filter, Item, Location, Progress, TransferError};
+
+#[derive(Serialize)]
+pub struct Check {
+    source: String,
+    format: &'static str,
+    pub intact: bool,
+    /// `None` if the damage keeps the data from being read in full.
+    contents: Option<Counts>,
+    damage: Vec<Damage>,
+    notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repair: Option<Repair>,
+}
+
+#[derive(Serialize, PartialEq)]
+struct Damage {
+    file: String,
+    /// `None` for a file that is missing.
+    offset: Option<u64>,
+    problem: String,
+}
+
+#[derive(Serialize)]
+pub struct Repair {
+    #[serde(flatten)]
+    pub written: Written,
+    pub lost: Vec<String>,
+}
+
+impl Check {
+    /// The filter narrows what is counted, never what is verified.
+    pub fn of(
+        location: &Location,
+        filter: &Filter,
+        progress: &Progress,
+    ) -> Result<Self, TransferError> {
+        let (mut faults, mut counts, mut notes) =
+            (location.survey(progress)?, Counts::default(), Vec::new());
+        let read = location.open(progress).and_then(|mut source| {
+            let read = source.read(progress, &mut |item: Item| {
+                if filter.passes(item) {
+                    counts.add(item);
+                }
+                Ok(())
+            });
+            faults.extend(source.forgiven);
+            notes = source.notes;
+            read
+        });
+        let contents = read.is_ok().then_some(counts);
+        match read {
+            Err(TransferError::Unreadable(fault)) => faults.push(fault),
+            read => read?,
+        }
+        let mut damage = Vec::new();
+        for fault in faults {
+            let (path, offset, problem) = match fault {
+                ReadError::Damaged { path, at, problem } => (path, Some(at), problem),
+                ReadError::Missing { path } => (path, None, "is missing".into()),
+                other => return Err(other.into()),
+            };
+            let found = Damage { file: path.display().to_string(), offset, problem };
+            if !damage.contains(&found) {
+                damage.push(found);
+            }
+        }
+        let (source, format) = (location.to_string(), location.format.name());
+        Ok(Self {
+            source,
+            format,
+            intact: damage.is_empty(),
+            contents,
+            damage,
+            notes,
+            repair: None,
+        })
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { source, format, .. } = self;
+        match (&self.contents, self.intact) {
+            (Some(counts), true) => writeln!(out, "{source} ({format}) is intact: {counts}.")?,
+            (Some(counts), false) => {
+                writeln!(
+                    out,
+                    "{source} ({format}) is damaged, but a server would load it: {counts}."
+                )?;
+            }
+            (None, _) => writeln!(out, "{source} ({format}) is damaged.")?,
+        }
+        for Damage { file, offset, problem } in &self.damage {
+            match offset {
+                Some(offset) => writeln!(out, "  {file}: at byte {offset}, {problem}")?,
+                None => writeln!(out, "  {file} {problem}")?,
+            }
+        }
+        self.notes.iter().try_for_each(|note| writeln!(out, "Note: {note}"))?;
+        match &self.repair {
+            Some(Repair { written, lost }) if lost.is_empty() => {
+                writeln!(out, "{written}Nothing was lost.")
+            }
+            Some(Repair { written, lost }) => {
+                writeln!(out, "{written}Lost:")?;
+                lost.iter().try_for_each(|loss| writeln!(out, "  {loss}"))
+            }
+            None if self.intact => Ok(()),
+            None => writeln!(out, "Add --repair NEW_FOLDER to save what is left there."),
+        }
+    }
+}
