@@ -11,6 +11,10 @@ pub const CLOCK_TOLERANCE_MS: u64 = 5000;
 /// More calls than any scan of a generated collection needs.
 const MOST_SCAN_CALLS: usize = 100_000;
 
+/// Our name for a string's encoding, and the peer's. Ours follows from the value alone. Theirs also
+/// depends on the key's length, and on whether float arithmetic made the value.
+const KNOWN_ENCODING_DIFFERENCES: [[&str; 2]; 2] = [["embstr", "raw"], ["int", "embstr"]];
+
 /// A connection to each server, both in the same state.
 pub struct Pair {
     ours: Client,
@@ -154,8 +158,8 @@ fn normalize(reply: &mut Reply, rule: &Rule) {
 
 /// Whether two unequal scalars of the same type are close enough.
 fn alike(ours: &Reply, theirs: &Reply, precision: Precision) -> bool {
-    // We report `embstr` up to 44 bytes. The peers' limit moves with the length of the key.
-    if *ours == Reply::bulk("embstr") && *theirs == Reply::bulk("raw") {
+    let is_known = |names: &[&str; 2]| [ours, theirs] == names.map(Reply::bulk).each_ref();
+    if KNOWN_ENCODING_DIFFERENCES.iter().any(is_known) {
         return true;
     }
     let within = |tolerance| match (ours, theirs) {
