@@ -38,7 +38,7 @@ pub const FIRST_OFFSET: u64 = 1;
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
     #[error(
-        "cannot import {0}. Redis's files were left as they are. Put that right, or move them out of the folder to start with no data."
+        "cannot import {0}. Redis's files were left as they are. Put that right, save what is left with `perdure check FILE --repair NEW_FOLDER`, or move them out of the folder to start with no data."
     )]
     Load(#[from] LoadError),
     #[error(
