@@ -20,7 +20,7 @@ pub fn expand<'a>(
         return Err(DAMAGED);
     }
     if scratch.len() < len + STRIDE {
-        *scratch = vec![0; len + STRIDE];
+        scratch.resize(len + STRIDE, 0);
     }
     fill(input, &mut scratch[..len + STRIDE]).ok_or(DAMAGED)?;
     Ok(&scratch[..len])

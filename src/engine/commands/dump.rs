@@ -87,7 +87,8 @@ fn restore(call: &mut Call, args: Args) -> Outcome {
     };
     DECODER.with_borrow_mut(|decoder| {
         decoder.set_encodings(&call.config.encodings);
-        let stored = dump::read(args[3], decoder).map(|value| store(call, key, deadline_ms, value));
+        let stored =
+            dump::read(args[3], decoder).map(|value| store(call, args, deadline_ms, value));
         decoder.release();
         stored.map_err(refusal)
     })?;
@@ -95,7 +96,8 @@ fn restore(call: &mut Call, args: Args) -> Outcome {
     Ok(())
 }
 
-fn store(call: &mut Call, key: &[u8], deadline_ms: Option<u64>, value: ValueRef<'_>) {
+fn store(call: &mut Call, args: Args, deadline_ms: Option<u64>, value: ValueRef<'_>) {
+    let key = args[1];
     if deadline_ms.is_some_and(|deadline_ms| call.db.is_past(deadline_ms)) {
         if call.db.remove(key) {
             call.effects.log(&[b"DEL", key]);
@@ -113,6 +115,9 @@ fn store(call: &mut Call, key: &[u8], deadline_ms: Option<u64>, value: ValueRef<
         return;
     }
     with_payload(value, call.config.dialect, |payload| {
+        // What came compressed may have grown past the size that an argument can have.
+        let payload =
+            if payload.len() > call.config.proto_max_bulk_len { args[3] } else { payload };
         let effect = call.effects.start(5 + usize::from(deadline_ms.is_some()));
         effect.arg("RESTORE").arg(key).integer(deadline_ms.unwrap_or(0)).arg(payload);
         effect.arg("REPLACE").args(deadline_ms.map(|_| "ABSTTL"));

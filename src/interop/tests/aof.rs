@@ -1,6 +1,12 @@
-use super::{fixture, load_from};
-use crate::config::Encodings;
+use std::path::{Path, PathBuf};
+
+use super::expected::{assert_expected, without};
+use super::fixtures::{collection, lines, name};
+use super::{fixture, load_from, read};
+use crate::config::{Config, Encodings};
+use crate::engine::Replayer;
 use crate::interop::{AofReader, Manifest, ReadError, TornTail};
+use crate::keyspace::{Expiry, KeyHasher, Keyspace};
 
 const SET: &str = "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1\r\n#\r\n";
 const MULTI: &str = "*1\r\n$5\r\nmulti\r\n";
@@ -65,5 +71,60 @@ fn a_manifest_gives_its_files_in_the_order_of_replay() {
             6,
             "{line}"
         );
+    }
+}
+
+fn aof_files(folder: &Path) -> Vec<PathBuf> {
+    let parts = folder.join("appendonlydir");
+    if !parts.exists() {
+        return vec![folder.join("appendonly.aof")];
+    }
+    let manifest = Manifest::parse(&read(&parts.join("appendonly.aof.manifest"))).unwrap();
+    manifest.files().map(|file| parts.join(file)).collect()
+}
+
+/// Replays one file, without its function libraries.
+fn replayed(mut keyspace: Keyspace, file: &[u8]) -> Keyspace {
+    let mut reader = AofReader::new(file, &Encodings::default()).unwrap();
+    let base = reader.rdb().map(|rdb| load_from(rdb).unwrap()).unwrap_or_default();
+    for ((db, key), (deadline_ms, value)) in base.keys {
+        keyspace.select(db);
+        keyspace.set(&key, value, deadline_ms.map_or(Expiry::Clear, Expiry::At));
+    }
+    let mut commands = Vec::new();
+    while let Some(unit) = reader.next_unit().unwrap() {
+        let batch = unit.commands();
+        let kept = batch.iter().filter(|it| !it.args[0].eq_ignore_ascii_case(b"FUNCTION"));
+        kept.for_each(|command| commands.extend(command.bytes));
+    }
+    assert_eq!(reader.torn_tail(), None);
+    let mut replayer = Replayer::new(keyspace, &Config::default());
+    replayer.apply(&commands, 0, 0, 1 << 41).unwrap();
+    replayer.into_keyspace()
+}
+
+#[test]
+#[ignore = "needs the full collection of fixtures: tests/interop runs it"]
+fn the_collection_of_append_only_files_replays() {
+    for server in collection("generated") {
+        for folder in [server.clone(), server.join("aof-text")] {
+            println!("{}", folder.display());
+            let empty = Keyspace::new(16, KeyHasher::new(0));
+            let files = aof_files(&folder).into_iter();
+            let mut keyspace = files.fold(empty, |keyspace, file| replayed(keyspace, &read(&file)));
+            for line in lines(&server.join("expected.jsonl")) {
+                let (db, key) = name(&line);
+                keyspace.select(db);
+                let entry = keyspace.lookup(&key).unwrap();
+                assert_eq!(entry.deadline_ms(), line["expire_ms"].as_u64());
+                let afresh = ["seen_ms", "active_ms", "iids_added", "iids_duplicates"];
+                assert_expected(entry.value(), &without(line, &afresh));
+                keyspace.remove(&key);
+            }
+            for db in 0..16 {
+                keyspace.select(db);
+                assert_eq!(keyspace.len(), 0);
+            }
+        }
     }
 }

@@ -11,12 +11,12 @@ use crate::interop::dump::{self, PayloadError};
 use crate::interop::{Decoder, Event, RawBatch, RdbReader, Uncarried};
 
 /// None if there is no such file.
-fn lines(path: &Path) -> Vec<Json> {
+pub fn lines(path: &Path) -> Vec<Json> {
     let text = std::fs::read_to_string(path).unwrap_or_default();
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-fn name(line: &Json) -> Name {
+pub fn name(line: &Json) -> Name {
     (line["db"].as_u64().unwrap() as usize, bytes(&line["key"]))
 }
 
@@ -106,7 +106,7 @@ fn raw_records_decode_later_to_the_same_values() {
     assert!(expected.is_empty());
 }
 
-fn collection(part: &str) -> Vec<PathBuf> {
+pub fn collection(part: &str) -> Vec<PathBuf> {
     let root = std::env::var_os("PERDURE_FIXTURES").expect("PERDURE_FIXTURES names a folder");
     let entries = std::fs::read_dir(Path::new(&root).join(part)).unwrap();
     let paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
