@@ -24,7 +24,7 @@ mod source;
 mod tests;
 mod wire;
 
-pub use aof::{AofReader, TornTail, Unit};
+pub use aof::{AofReader, TornTail};
 pub use commands::CommandWriter;
 pub use decode::Decoder;
 pub use dialect::{Dialect, Needs, Unfit};

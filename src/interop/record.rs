@@ -111,10 +111,6 @@ impl RawBatch {
         self.bytes.len() + size_of_val(self.records.as_slice())
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.records.is_empty()
-    }
-
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.records.clear();

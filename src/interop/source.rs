@@ -42,11 +42,6 @@ impl<R: Read> Source<R> {
         self.base + self.at as u64
     }
 
-    /// The bytes that were read ahead of [`Self::offset`], and the reader that gives the rest.
-    pub fn into_parts(self) -> (Vec<u8>, R) {
-        (self.unread().to_vec(), self.reader)
-    }
-
     /// Lets go of all that has been consumed.
     #[inline]
     pub(super) fn start_record(&mut self) {
