@@ -63,11 +63,9 @@ pub fn log(data: &[u8]) {
     file.extend(frames);
     file.resize(file.len().max(2 * BLOCK_BYTES), 0);
     let Ok(segment) = Segment::open(Mapped::from_bytes(file)) else { return };
-    let Ok(mut frames) = segment.frames(segment.header.previous) else { return };
+    let mut frames = segment.frames(segment.header.previous);
     let mut replayer = Replayer::new(Keyspace::new(16, KeyHasher::new(0)), &Config::default());
-    let _ = frames
-        .by_ref()
-        .try_for_each(|frame| replayer.apply(frame.payload, 0, frame.db, frame.time_ms));
+    let _ = frames.by_ref().try_for_each(|frame| replayer.apply_frame(&frame, 0));
     let _ = frames.torn_tail();
 }
 

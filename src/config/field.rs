@@ -128,3 +128,35 @@ impl Field for Vec<SavePoint> {
         pairs.collect::<Vec<_>>().join(" ").into_bytes()
     }
 }
+
+impl Field for String {
+    fn from_text(text: Vec<u8>) -> Result<Self, &'static str> {
+        Self::from_utf8(text).map_err(|_| "argument is not text")
+    }
+
+    fn to_text(&self) -> Vec<u8> {
+        self.clone().into_bytes()
+    }
+}
+
+impl Field for Option<super::Address> {
+    fn from_text(text: Vec<u8>) -> Result<Self, &'static str> {
+        let text = String::from_text(text)?;
+        if text.is_empty() || text.eq_ignore_ascii_case("no one") {
+            return Ok(None);
+        }
+        let (host, port) = text
+            .split_once(' ')
+            .filter(|(host, _)| super::Address::is_host(host))
+            .ok_or("expected a host and a port")?;
+        Ok(Some(super::Address {
+            host: host.into(),
+            port: port.parse().map_err(|_| "Invalid master port")?,
+        }))
+    }
+
+    fn to_text(&self) -> Vec<u8> {
+        self.as_ref()
+            .map_or(Vec::new(), |address| format!("{} {}", address.host, address.port).into())
+    }
+}

@@ -45,6 +45,22 @@ pub struct Config {
     pub shutdown_on_sigterm: ShutdownSave,
     pub shutdown_on_sigint: ShutdownSave,
     pub dialect: Family,
+    pub replicaof: Option<Address>,
+    pub masterauth: Option<Vec<u8>>,
+    pub masteruser: Option<Vec<u8>>,
+    pub replica_read_only: bool,
+    pub replica_serve_stale_data: bool,
+    pub replica_priority: u32,
+    pub replica_announced: bool,
+    pub replica_announce_ip: Option<Vec<u8>>,
+    pub replica_announce_port: u16,
+    pub min_replicas_to_write: usize,
+    pub min_replicas_max_lag_seconds: u64,
+    pub repl_timeout_seconds: u64,
+    pub repl_ping_replica_period_seconds: u64,
+    pub repl_backlog_size: u64,
+    pub repl_backlog_ttl_seconds: u64,
+    pub old_replica_dialect: String,
     pub encodings: Encodings,
     /// The values given to settings that have no effect here, kept only to be reported back.
     pub ignored_values: BTreeMap<&'static str, Vec<u8>>,
@@ -55,6 +71,34 @@ pub struct Config {
 pub enum Family {
     Redis,
     Valkey,
+}
+
+/// Another server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    pub host: String,
+    pub port: u16,
+}
+
+impl Address {
+    /// Hosts end up in INFO and in the config file, where other characters would be syntax.
+    pub fn is_host(text: &str) -> bool {
+        (1..256).contains(&text.len())
+            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:%".contains(&byte))
+    }
+}
+
+impl std::fmt::Display for Address {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{}:{}", self.host, self.port)
+    }
+}
+
+impl Config {
+    /// With `appendonly no`, any log is only a spool for replicas.
+    pub fn log_fsync(&self) -> Fsync {
+        if self.appendonly { self.appendfsync } else { Fsync::No }
+    }
 }
 
 /// When the log is synced, and so what an acknowledgement promises.
@@ -157,6 +201,22 @@ impl Default for Config {
             shutdown_on_sigterm: ShutdownSave::Default,
             shutdown_on_sigint: ShutdownSave::Default,
             dialect: Family::Redis,
+            replicaof: None,
+            masterauth: None,
+            masteruser: None,
+            replica_read_only: true,
+            replica_serve_stale_data: true,
+            replica_priority: 100,
+            replica_announced: true,
+            replica_announce_ip: None,
+            replica_announce_port: 0,
+            min_replicas_to_write: 0,
+            min_replicas_max_lag_seconds: 10,
+            repl_timeout_seconds: 60,
+            repl_ping_replica_period_seconds: 10,
+            repl_backlog_size: 64 << 20,
+            repl_backlog_ttl_seconds: 3600,
+            old_replica_dialect: "redis-7.4".into(),
             encodings: Encodings::default(),
             ignored_values: BTreeMap::new(),
         }

@@ -47,6 +47,7 @@ const DEFRAG: &str = "There is no defragmenter.";
 const FILES: &str = "Perdure's own file formats decide this.";
 const TIMER: &str = "Background work sets its own pace.";
 const PROCESS: &str = "The process's title, banner and kernel settings are not adjustable.";
+const FROM_DISK: &str = "Replicas are served from the files on disk.";
 const ARRAYS: &str = "There is no array type.";
 
 #[rustfmt::skip]
@@ -102,6 +103,48 @@ pub static SETTINGS: &[Setting] = &[
         "The same for SIGINT."),
     stored!("dialect", dialect, Family::SYNTAX,
         "Whose form DUMP and the replication stream take where no form suits both Redis and Valkey."),
+
+    stored!("replicaof", replicaof, Words,
+        "The host and port of the primary to follow. At run time, use REPLICAOF.").alias("slaveof").at_start_only(),
+    stored!("masterauth", masterauth, Text,
+        "The password to give the primary.").alias("primaryauth"),
+    stored!("masteruser", masteruser, Text,
+        "The user to give the primary.").alias("primaryuser"),
+    stored!("replica-read-only", replica_read_only, Flag,
+        "Whether a replica refuses writes from its own clients.").alias("slave-read-only"),
+    stored!("replica-serve-stale-data", replica_serve_stale_data, Flag,
+        "Whether a replica serves reads while its link is down.").alias("slave-serve-stale-data"),
+    stored!("replica-priority", replica_priority, SMALL_COUNT,
+        "Sentinel promotes the replica with the lowest, and never one with 0.").alias("slave-priority"),
+    stored!("replica-announced", replica_announced, Flag,
+        "Whether Sentinel lists this replica to clients."),
+    stored!("replica-announce-ip", replica_announce_ip, Text,
+        "The address that the primary reports for this replica.").alias("slave-announce-ip"),
+    stored!("replica-announce-port", replica_announce_port, Integer(0, 65_535),
+        "The port that the primary reports for this replica. 0 means `port`.").alias("slave-announce-port"),
+    stored!("min-replicas-to-write", min_replicas_to_write, SMALL_COUNT,
+        "A primary refuses writes while it has fewer good replicas.").alias("min-slaves-to-write"),
+    stored!("min-replicas-max-lag", min_replicas_max_lag_seconds, SMALL_COUNT,
+        "A replica is good if it was heard from within this many seconds.").alias("min-slaves-max-lag"),
+    stored!("repl-timeout", repl_timeout_seconds, Integer(1, INT_MAX),
+        "Seconds of silence after which either end drops a replication link."),
+    stored!("repl-ping-replica-period", repl_ping_replica_period_seconds, Integer(1, INT_MAX),
+        "Seconds between a primary's pings.").alias("repl-ping-slave-period"),
+    stored!("repl-backlog-size", repl_backlog_size, Size(1),
+        "The least of the stream that stays on disk for replicas that have lost their link."),
+    stored!("repl-backlog-ttl", repl_backlog_ttl_seconds, SMALL_COUNT,
+        "For how many seconds after the last replica has left that applies. 0 means for ever."),
+    stored!("old-replica-dialect", old_replica_dialect, Choice(&["redis-7.4", "redis-7.2", "redis-7.0", "redis-6.2"]),
+        "What to send a replica that does not say what it is, as no Redis before 8 does."),
+    ignored("repl-diskless-sync", Flag, "yes", FROM_DISK),
+    ignored("repl-diskless-sync-delay", SMALL_COUNT, "0", FROM_DISK),
+    ignored("repl-diskless-sync-max-replicas", SMALL_COUNT, "0", FROM_DISK),
+    ignored("repl-diskless-load", Choice(&["disabled", "on-empty-db", "swapdb", "flushdb", "flush-before-load"]), "swapdb",
+        "A replica always keeps its old data until the new is whole."),
+    ignored("repl-rdb-channel", Flag, "no", FROM_DISK),
+    ignored("dual-channel-replication-enabled", Flag, "no", FROM_DISK),
+    ignored("replica-full-sync-buffer-limit", Size(0), "0", FROM_DISK),
+    ignored("repl-disable-tcp-nodelay", Flag, "no", "The stream is sent in whole groups, without delay."),
 
     stored!("hash-max-listpack-entries", encodings.hash_max_listpack_entries, COUNT,
         "The most fields in a `listpack` hash.").alias("hash-max-ziplist-entries"),

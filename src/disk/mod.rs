@@ -182,6 +182,10 @@ impl Disk {
 }
 
 impl File {
+    pub fn appender(&self) -> impl io::Write {
+        Appender { file: self, len: 0 }
+    }
+
     pub fn write_at(&self, bytes: &[u8], at: u64) -> Result<(), DiskError> {
         self.handle.write_at(bytes, at).map_err(failed("write", &self.path))
     }
@@ -194,6 +198,25 @@ impl File {
         self.handle
             .sync()
             .map_err(|error| DiskError { is_final: true, ..failed("sync", &self.path)(error) })
+    }
+}
+
+/// Fills a file from its start, keeping the disk busy so that the last sync is short.
+struct Appender<'a> {
+    file: &'a File,
+    len: u64,
+}
+
+impl io::Write for Appender<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write_at(bytes, self.len).map_err(io::Error::other)?;
+        self.file.handle.start_writeback(self.len, bytes.len() as u64);
+        self.len += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -228,6 +251,10 @@ impl Mapping for Vec<u8> {
 impl Draft {
     pub fn name(&self) -> &str {
         self.name.as_ref().expect("only publishing takes the name")
+    }
+
+    pub fn map(&self) -> Result<Mapped, DiskError> {
+        self.disk.map(self.name())
     }
 
     /// After a failure the draft must be dropped, not tried again.

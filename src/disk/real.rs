@@ -140,6 +140,11 @@ impl Mapping for Mmap {
 
     #[cfg(target_os = "linux")]
     fn load(&self, at: usize, len: usize) -> io::Result<()> {
+        if len >= 1 << 20 {
+            // Both only make a read from the disk go in larger steps.
+            let _ = self.advise(memmap2::Advice::HugePage);
+            let _ = self.advise(memmap2::Advice::Sequential);
+        }
         match self.advise_range(memmap2::Advice::PopulateRead, at, len) {
             // Kernels before 5.14 do not know this advice.
             Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),

@@ -31,6 +31,7 @@ pub trait Link: Send {
 pub struct Served {
     pub reply: Vec<u8>,
     pub wait_offset: u64,
+    pub repl_offset: u64,
 }
 
 pub(super) type Blocked = HashMap<u64, Waiter>;
@@ -104,6 +105,15 @@ impl Engine {
         Some(waiter.block.timeout_reply)
     }
 
+    pub(super) fn unblock_all(&mut self, error: &super::Error) {
+        for (id, waiter) in std::mem::take(&mut self.blocked) {
+            self.leave_queues(id, &waiter);
+            let mut reply = Reply::default();
+            reply.error(error.text());
+            waiter.link.deliver(Served { reply: reply.bytes, wait_offset: 0, repl_offset: 0 });
+        }
+    }
+
     #[inline]
     pub(super) fn serve_blocked(&mut self) {
         while self.keyspace.interests.has_ready() {
@@ -153,7 +163,11 @@ impl Engine {
             return false;
         }
         self.leave_queues(id, &waiter);
-        waiter.link.deliver(Served { reply: reply.bytes, wait_offset });
+        waiter.link.deliver(Served {
+            reply: reply.bytes,
+            wait_offset,
+            repl_offset: self.journal.repl_offset(),
+        });
         true
     }
 

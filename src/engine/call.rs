@@ -6,9 +6,8 @@
 
 use super::blocking::Block;
 use super::host::{Deferred, Host};
-use super::journal::Effects;
 use super::session::Session;
-use super::{Error, Stats};
+use super::{Effects, Error, Journal, Stats, SyncRequest};
 use crate::config::Config;
 use crate::keyspace::Keyspace;
 use crate::resp::Reply;
@@ -32,8 +31,8 @@ pub struct Call<'a> {
     pub name: &'static str,
     /// False while writes are refused. A read that would refresh a cache must then leave it.
     pub may_write: bool,
-    /// Where the log ends before this command.
-    pub(super) offset: u64,
+    pub(super) journal: &'a mut Journal,
+    pub(super) has_replicas: bool,
     pub(super) flow: Flow,
 }
 
@@ -47,6 +46,8 @@ pub enum Flow {
     Block(Box<Block>),
     /// Send the answer or an error once the host has finished.
     Await(Deferred),
+    /// The client is a replica from here on.
+    Replicate(Box<SyncRequest>),
 }
 
 impl Call<'_> {
@@ -59,6 +60,13 @@ impl Call<'_> {
     /// once where waiting is impossible, as in a transaction.
     pub fn block(&mut self, block: Block) {
         self.flow = Flow::Block(Box::new(block));
+    }
+
+    /// Passes a command that changes no data, such as PUBLISH, on to any replicas.
+    pub fn broadcast(&mut self, args: Args) {
+        if self.has_replicas && !self.is_replay() {
+            self.journal.record_message(args);
+        }
     }
 
     /// Refuses a reply whose size comes from a count in the request and not from the data.

@@ -17,6 +17,9 @@ pub struct Command {
     pub(super) in_transaction: InTransaction,
     pub(super) while_loading: bool,
     pub(super) before_auth: bool,
+    pub(super) is_control: bool,
+    /// Whether it runs when it comes from the log or a primary.
+    pub(super) is_replayed: bool,
     pub subcommands: &'static [Command],
 }
 
@@ -112,7 +115,12 @@ impl Command {
 
     /// A command about the connection or the server, which has no keys and works during loading.
     pub const fn control(name: &'static str, arity: i32, handler: Handler) -> Self {
-        Self { while_loading: true, ..Self::new(name, arity, Action::Run(handler)) }
+        Self {
+            while_loading: true,
+            is_control: true,
+            is_replayed: false,
+            ..Self::new(name, arity, Action::Run(handler))
+        }
     }
 
     pub const fn container(name: &'static str, subcommands: &'static [Self]) -> Self {
@@ -133,6 +141,8 @@ impl Command {
             in_transaction: InTransaction::Queued,
             while_loading: false,
             before_auth: false,
+            is_control: matches!(action, Action::Exec),
+            is_replayed: !matches!(action, Action::Exec),
             subcommands: &[],
         }
     }

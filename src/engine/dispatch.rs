@@ -35,11 +35,19 @@ impl Engine {
             if request.args.is_empty() {
                 continue;
             }
+            let changes = self.keyspace.stats.changes;
             let flow = self.dispatch(request, command, &mut client);
             let wait_offset = self.end_unit(true);
             client.session.wait_offset = client.session.wait_offset.max(wait_offset);
+            if self.keyspace.stats.changes != changes {
+                client.session.last_write_repl_offset = self.journal.repl_offset();
+            }
             self.serve_blocked();
-            if !matches!(flow, Flow::Continue) || client.reply.bytes.len() > reply_limit {
+            // What is admitted depends on the role, and is decided once for a batch.
+            if self.settle_role()
+                || !matches!(flow, Flow::Continue)
+                || client.reply.bytes.len() > reply_limit
+            {
                 return (used_bytes, flow);
             }
         }
@@ -94,8 +102,12 @@ impl Engine {
         if !session.authenticated && !command.before_auth && self.config.requirepass.is_some() {
             return Err(Error::new("NOAUTH Authentication required."));
         }
-        if matches!(self.admission, Admission::Loading) && !command.while_loading {
-            return Err(Error::LOADING);
+        match self.admission {
+            Admission::Loading if !command.while_loading => return Err(Error::LOADING),
+            Admission::Stale if !command.is_control || command.name == "ping" => {
+                return Err(Error::MASTER_DOWN);
+            }
+            _ => {}
         }
         match (&session.transaction, command.action) {
             (Some(_), _) if command.in_transaction == InTransaction::Refused => {
@@ -143,7 +155,9 @@ impl Engine {
         }
         let changed = self.keyspace.stats.changes != changes;
         if self.keyspace.has_due() {
-            if changed || self.admission.check(Access::Delete).is_ok() {
+            if changed
+                || (self.admission.check(Access::Delete).is_ok() && !self.journal.is_replica())
+            {
                 self.keyspace.reap_due(changed);
             }
             self.keyspace.forget_due();
@@ -184,7 +198,8 @@ impl Engine {
             stats: &mut self.stats,
             host: client.host,
             name: command.name,
-            offset: self.journal.offset(),
+            journal: &mut self.journal,
+            has_replicas: self.replicas > 0,
             may_write: matches!(self.admission, Admission::All),
             flow: Flow::Continue,
         };

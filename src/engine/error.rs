@@ -19,6 +19,12 @@ impl Error {
     pub const OVERFLOW: Self = Self::new("ERR increment or decrement would overflow");
     pub const NO_SUCH_KEY: Self = Self::new("ERR no such key");
     pub const LOADING: Self = Self::new("LOADING Redis is loading the dataset in memory");
+    pub const MASTER_DOWN: Self = Self::new(
+        "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",
+    );
+    pub const UNBLOCKED_BY_ROLE: Self = Self::new(
+        "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
+    );
     pub const REPLY_TOO_LARGE: Self =
         Self::new("ERR the reply would be larger than proto-max-bulk-len; ask for a smaller count");
 

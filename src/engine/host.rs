@@ -27,7 +27,7 @@ pub struct Standing<'a> {
     pub config: &'a Config,
     /// How many changes there have been since the start.
     pub changes: u64,
-    pub offset: u64,
+    pub journal: &'a super::Journal,
 }
 
 pub trait Host {
@@ -47,6 +47,25 @@ pub trait Host {
 
     /// Copies keys to another server, and deletes those that are safely there.
     fn migrate(&self, migration: Migration) -> Deferred;
+
+    /// Starts or stops following, as `config.replicaof` now says. Returns whether that changed anything.
+    fn follow(&self, _config: &Config) -> bool {
+        false
+    }
+
+    /// Writes the reply to ROLE.
+    fn role(&self, reply: &mut Reply, _repl_offset: u64) {
+        reply.null();
+    }
+
+    /// Writes the reply to WAIT or WAITAOF if it is met or must come `at_once`. Returns whether it did.
+    fn reply_to_wait(&self, _wait: &super::Wait, _reply: &mut Reply, _at_once: bool) -> bool {
+        false
+    }
+
+    fn wait(&self, _wait: super::Wait) -> Deferred {
+        NoHost::refuse()
+    }
 
     /// Adds the fields that only the host knows.
     fn describe(&self, info: &mut Info, standing: &Standing);

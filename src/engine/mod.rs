@@ -9,12 +9,15 @@ mod call;
 mod command;
 mod commands;
 mod dispatch;
+mod effects;
 mod error;
+mod greeting;
 mod host;
 mod info;
 mod journal;
 mod plan;
 mod replay;
+mod role;
 mod session;
 pub mod table;
 
@@ -22,16 +25,19 @@ pub use blocking::{Block, Link, Served};
 pub use call::{Args, Call, Flow, Outcome};
 pub use command::{Access, Command, Keys};
 pub use commands::Migration;
+pub use effects::Effects;
 pub use error::Error;
+pub use greeting::{Greeting, SyncRequest, Wait};
 pub use host::{Answer, Deferred, Host, NoHost, SaveKind, Standing};
-pub use info::{Info, Section};
-pub use journal::{Effects, Journal};
+pub use info::{Fields, Info, Section};
+pub use journal::Journal;
 pub use plan::{MAX_BATCH_REQUESTS, Plan};
 pub use replay::{ReplayError, Replayer};
 pub use session::Session;
 
 use crate::config::Config;
 use crate::keyspace::{Keyspace, Sweep};
+use crate::log::StreamPlace;
 
 /// The version of Redis whose behaviour clients may expect.
 pub const REDIS_VERSION: &str = "8.8.0";
@@ -41,6 +47,10 @@ pub struct Engine {
     pub journal: Journal,
     pub config: Config,
     pub admission: Admission,
+    /// How many replicas and tools follow the stream.
+    pub replicas: usize,
+    /// A full sync is being put in place, and a change of role waits for that.
+    pub role_is_held: bool,
     effects: Effects,
     blocked: blocking::Blocked,
     random: fastrand::Rng,
@@ -55,6 +65,8 @@ pub enum Admission {
     /// Commands that need more than this get the error.
     UpTo(Access, Error),
     Loading,
+    /// A replica has lost its primary, and is not to serve what it has.
+    Stale,
 }
 
 #[derive(Default)]
@@ -65,10 +77,16 @@ pub struct Stats {
 }
 
 impl Admission {
+    pub const READ_ONLY: Self = Self::UpTo(
+        Access::Read,
+        Error::new("READONLY You can't write against a read only replica."),
+    );
+
     #[inline]
     fn check(&self, access: Access) -> Outcome {
         match self {
             Self::UpTo(allowed, refusal) if access > *allowed => Err(refusal.clone()),
+            Self::Stale if access != Access::Read => Err(Error::MASTER_DOWN),
             _ => Ok(()),
         }
     }
@@ -78,7 +96,9 @@ impl Engine {
     pub fn new(keyspace: Keyspace, config: Config) -> Self {
         Self {
             keyspace,
-            journal: Journal::default(),
+            journal: Journal::start(0, StreamPlace::unrelated(), false),
+            replicas: 0,
+            role_is_held: false,
             config,
             admission: Admission::All,
             effects: Effects::default(),
@@ -88,11 +108,12 @@ impl Engine {
         }
     }
 
-    /// Continues the log at `offset` with recovered data, before any client has touched a key.
-    pub fn install(&mut self, keyspace: Keyspace, offset: u64) {
+    /// Continues the log with recovered data, before any client has touched a key.
+    pub fn install(&mut self, keyspace: Keyspace, journal: Journal) {
         self.keyspace = keyspace;
         self.keyspace.stats = Default::default();
-        self.journal = Journal::starting_at(offset);
+        self.keyspace.set_replica(journal.is_replica());
+        self.journal = journal;
         self.admission = Admission::All;
         self.end_unit(true);
     }

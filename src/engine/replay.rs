@@ -4,12 +4,13 @@ use super::dispatch::Client;
 use super::{Engine, Error, MAX_BATCH_REQUESTS, NoHost, Plan, Session, table};
 use crate::config::Config;
 use crate::keyspace::Keyspace;
+use crate::log::{Frame, FrameKind};
 use crate::resp::{Limits, Parser, Reply};
 
+/// An engine that only replays.
 pub struct Replayer {
     engine: Engine,
-    session: Session,
-    reply: Reply,
+    replay: Replay,
 }
 
 /// Only what took place is logged, so a command that fails in replay means wrong data.
@@ -23,51 +24,96 @@ pub enum ReplayError {
     Command { command: String, error: Error },
 }
 
+/// How far some units have been applied.
+pub(super) struct Replay {
+    pub session: Session,
+    reply: Reply,
+    pub applied_bytes: usize,
+    /// Where the unfinished transaction starts, if there is one, and the database selected there.
+    pub transaction: Option<(usize, usize)>,
+}
+
+impl Replay {
+    pub fn new(db: usize) -> Self {
+        let session = Session { is_replay: true, db, ..Session::new(0, true) };
+        Self { session, reply: Reply::default(), applied_bytes: 0, transaction: None }
+    }
+}
+
 impl Replayer {
     pub fn new(keyspace: Keyspace, config: &Config) -> Self {
-        // The limit may have been higher when the commands first ran.
-        let config = Config { proto_max_bulk_len: u32::MAX as usize, ..config.clone() };
-        let session = Session { is_replay: true, ..Session::new(0, true) };
-        Self { engine: Engine::new(keyspace, config), session, reply: Reply::default() }
+        Self { engine: Engine::new(keyspace, config.clone()), replay: Replay::new(0) }
     }
 
     /// Applies whole units that first ran at `time_ms`, starting in database `db`. Those in the
     /// first `skip_bytes` are in the data already, and are read only for their SELECTs.
     pub fn apply(
         &mut self,
-        mut units: &[u8],
-        mut skip_bytes: usize,
+        units: &[u8],
+        skip_bytes: usize,
         db: usize,
         time_ms: u64,
     ) -> Result<(), ReplayError> {
-        self.session.db = db;
+        (self.replay.session.db, self.replay.applied_bytes) = (db, 0);
         self.engine.keyspace.set_time(time_ms, false);
-        while !units.is_empty() {
-            let batch = Parser::default().parse(units, Limits::NONE, MAX_BATCH_REQUESTS);
-            let batch = batch.ok().filter(|batch| !batch.is_empty()).ok_or(ReplayError::Syntax)?;
-            self.run(&Plan::new(&batch), &mut skip_bytes)?;
-            units = &units[batch.byte_len()..];
-            self.engine.keyspace.garbage.clear();
-        }
-        Ok(())
+        let outcome = self.engine.replay(units, skip_bytes, &mut self.replay);
+        self.engine.keyspace.garbage.clear();
+        outcome
+    }
+
+    pub fn apply_frame(&mut self, frame: &Frame, skip_bytes: usize) -> Result<(), ReplayError> {
+        self.engine.keyspace.local.is_writing = frame.stamp.kind == FrameKind::Local;
+        self.apply(&frame.payload, skip_bytes, frame.stamp.db as usize, frame.stamp.time_ms)
     }
 
     /// The database that the commands so far have left selected.
     pub fn selected(&self) -> usize {
-        self.session.db
+        self.replay.session.db
     }
 
     pub fn into_keyspace(self) -> Keyspace {
         self.engine.keyspace
     }
+}
 
-    fn run(&mut self, plan: &Plan, skip_bytes: &mut usize) -> Result<(), ReplayError> {
-        let databases = self.engine.keyspace.databases();
-        self.engine.keyspace.select(self.session.db.min(databases - 1));
-        plan.prefetch(&self.engine.keyspace);
+impl Engine {
+    pub(super) fn replay(
+        &mut self,
+        units: &[u8],
+        skip_bytes: usize,
+        replay: &mut Replay,
+    ) -> Result<(), ReplayError> {
+        // The limit may have been higher where the commands first ran.
+        let limit = std::mem::replace(&mut self.config.proto_max_bulk_len, u32::MAX as usize);
+        let mut outcome = Ok(());
+        while outcome.is_ok() && replay.applied_bytes < units.len() {
+            let rest = &units[replay.applied_bytes..];
+            // A primary may send newlines between commands, and they count in its offsets.
+            if let [b'\n' | b'\r', ..] = rest {
+                replay.applied_bytes += 1;
+                continue;
+            }
+            outcome = match Parser::default().parse(rest, Limits::NONE, MAX_BATCH_REQUESTS) {
+                Ok(batch) if !batch.is_empty() => {
+                    self.replay_batch(&Plan::new(&batch), skip_bytes, replay)
+                }
+                _ => Err(ReplayError::Syntax),
+            };
+        }
+        self.config.proto_max_bulk_len = limit;
+        outcome
+    }
+
+    fn replay_batch(
+        &mut self,
+        plan: &Plan,
+        skip_bytes: usize,
+        replay: &mut Replay,
+    ) -> Result<(), ReplayError> {
+        let databases = self.keyspace.databases();
+        self.keyspace.select(replay.session.db.min(databases - 1));
+        plan.prefetch(&self.keyspace);
         for (request, command) in plan.iter() {
-            let is_skipped = *skip_bytes > 0;
-            *skip_bytes = skip_bytes.saturating_sub(request.bytes.len());
             let name = request.args.first().ok_or(ReplayError::Syntax)?;
             let failed = |error| ReplayError::Command {
                 command: name.escape_ascii().take(32).map(char::from).collect(),
@@ -77,25 +123,37 @@ impl Replayer {
             if !command.accepts(request.args.len()) {
                 return Err(failed(Error::wrong_arity(command.name)));
             }
-            // The log holds only whole transactions, so their commands need no queue.
-            if command.while_loading || is_skipped {
-                if command.name == "select" {
-                    let db =
-                        str::from_utf8(request.args[1]).ok().and_then(|db| db.parse::<u32>().ok());
-                    self.session.db = db.ok_or(ReplayError::Syntax)? as usize;
+            if command.is_control {
+                // Only whole transactions come here, so their commands need no queue.
+                match command.name {
+                    "multi" => replay.transaction = Some((replay.applied_bytes, replay.session.db)),
+                    "exec" => replay.transaction = None,
+                    "select" => {
+                        let db = str::from_utf8(request.args[1])
+                            .ok()
+                            .and_then(|db| db.parse::<u32>().ok());
+                        replay.session.db = db.ok_or(ReplayError::Syntax)? as usize;
+                    }
+                    _ => {}
                 }
-                continue;
             }
-            if self.session.db >= databases {
-                return Err(ReplayError::Database(self.session.db));
+            if command.is_replayed && replay.applied_bytes >= skip_bytes {
+                if replay.session.db >= databases {
+                    return Err(ReplayError::Database(replay.session.db));
+                }
+                let mut client = Client {
+                    session: &mut replay.session,
+                    reply: &mut replay.reply,
+                    host: &NoHost,
+                };
+                let outcome = self.invoke(command, request, &mut client).0;
+                replay.reply.bytes.clear();
+                if !self.effects.is_empty() {
+                    self.effects.clear();
+                }
+                outcome.map_err(failed)?;
             }
-            let mut client =
-                Client { session: &mut self.session, reply: &mut self.reply, host: &NoHost };
-            self.engine.invoke(command, request, &mut client).0.map_err(failed)?;
-            self.reply.bytes.clear();
-            if !self.engine.effects.is_empty() {
-                self.engine.effects.clear();
-            }
+            replay.applied_bytes += request.bytes.len();
         }
         Ok(())
     }

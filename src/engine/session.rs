@@ -11,6 +11,9 @@ pub struct Session {
     pub name: Option<Box<[u8]>>,
     /// The replies so far may be sent once the log is acknowledged through this offset.
     pub wait_offset: u64,
+    /// What WAIT waits for.
+    pub last_write_repl_offset: u64,
+    pub(super) greeting: Option<Box<super::Greeting>>,
     pub(super) is_replay: bool,
     pub(super) transaction: Option<Transaction>,
     pub(super) is_executing_transaction: bool,

@@ -22,6 +22,7 @@ mod record;
 mod source;
 #[cfg(test)]
 mod tests;
+mod vocabulary;
 mod wire;
 
 pub use aof::{AofReader, TornTail};

@@ -64,6 +64,9 @@ impl Keyspace {
 
     /// Goes on to the next segment that has something due, and deletes that.
     pub fn sweep(&mut self) -> Sweep {
+        if self.local.is_replica {
+            return self.sweep_local();
+        }
         let expiry_ms = self.expiry_ms;
         let cursor = &mut self.sweep;
         let segment = loop {

@@ -12,6 +12,7 @@ mod hash;
 mod interest;
 mod libraries;
 mod load;
+mod local;
 mod partition;
 mod pending;
 mod segment;
@@ -27,6 +28,7 @@ pub use expiry::{Expired, Sweep};
 pub use hash::{KeyHasher, PARTITIONS};
 pub use libraries::{Libraries, LibraryError};
 pub use load::PartitionLoader;
+pub use local::LocalDeadlines;
 pub use partition::Totals;
 pub use write::{Edit, Expiry, Item};
 
@@ -57,6 +59,7 @@ pub struct Keyspace {
     pub garbage: Vec<Garbage>,
     pub pending: pending::Pending,
     pub interests: interest::Interests,
+    pub local: local::Local,
     pub stats: Stats,
 }
 
@@ -89,6 +92,7 @@ impl Keyspace {
             garbage: Vec::new(),
             pending: pending::Pending::default(),
             interests: interest::Interests::default(),
+            local: local::Local::default(),
             stats: Stats::default(),
         }
     }

@@ -187,7 +187,7 @@ impl Keyspace {
     }
 
     /// Tells the watchers in `db` of each key that is live in any of `sources`.
-    fn replacing_all_of(&mut self, db: usize, sources: &[usize]) {
+    pub(super) fn replacing_all_of(&mut self, db: usize, sources: &[usize]) {
         for key in self.interests.keys(db) {
             let hash = self.hasher.hash(&key);
             let holds = |table: &Table| {
@@ -294,6 +294,9 @@ impl Keyspace {
     fn changed(&mut self, hash: KeyHash, key: &[u8]) {
         self.stats.changes += 1;
         self.announce(hash, key);
+        if self.local.is_writing {
+            self.note_local_write(key);
+        }
     }
 
     #[inline]

@@ -13,6 +13,7 @@ mod group;
 mod position;
 mod queue;
 mod reader;
+mod recent;
 mod spare;
 mod tail;
 mod threads;
@@ -22,11 +23,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-pub use format::{SEGMENT_PREFIX, SegmentEnd, segment_name};
+pub use format::{FrameKind, SEGMENT_PREFIX, SegmentEnd, Stamp, segment_name};
 pub use group::Membership;
 use parking_lot::{Condvar, Mutex};
-pub use position::{Lineage, random_bytes};
-pub use reader::{Frame, Segment};
+pub use position::{HistoryId, Lineage, Position, StreamPlace, random_bytes};
+pub use reader::{Frame, Frames, Segment};
 pub use spare::SPARE_NAME;
 use tokio::sync::Notify;
 pub use writer::{Registry, Writer};
@@ -46,6 +47,7 @@ pub struct Log {
     state: Mutex<State>,
     /// Held for the length of a sync, since the kernel reports a failure to only one caller.
     syncing: Mutex<()>,
+    recent: Mutex<recent::Recent>,
     wake_writer: Condvar,
     wake_others: Condvar,
     acknowledged: AtomicU64,
@@ -63,6 +65,7 @@ struct State {
     writer_is_idle: bool,
     /// The segment being written, and its length.
     tail: Option<(File, u64)>,
+    history: Option<HistoryId>,
     /// Without a tail, these are where the log on disk ends.
     written: Option<SegmentEnd>,
     synced: Option<SegmentEnd>,
@@ -99,6 +102,7 @@ impl Log {
             groups: group::Groups::default(),
             writer_is_idle: false,
             tail: None,
+            history: None,
             written: None,
             synced: None,
             spare: spare::Spare::default(),
@@ -110,6 +114,7 @@ impl Log {
             disk,
             state: Mutex::new(state),
             syncing: Mutex::new(()),
+            recent: Mutex::default(),
             wake_writer: Condvar::new(),
             wake_others: Condvar::new(),
             acknowledged: AtomicU64::new(0),
@@ -119,11 +124,11 @@ impl Log {
         }
     }
 
-    /// Queues whole units that start at `offset` with database `db` selected.
+    /// Queues whole units, and may keep their buffer.
     #[inline]
-    pub fn append(&self, offset: u64, time_ms: u64, db: usize, units: &mut Vec<u8>) {
+    pub fn append(&self, stamp: Stamp, lineage: &Arc<Lineage>, units: &mut Vec<u8>) {
         let mut state = self.state.lock();
-        state.queue.push(offset, time_ms, db as u32, units);
+        state.queue.push(stamp, lineage, units);
         self.backlog_bytes.store(state.backlog_bytes(), Relaxed);
         if state.queue.disk_bytes() >= EAGER_BYTES {
             self.wake_writer.notify_one();
@@ -142,10 +147,21 @@ impl Log {
         }
     }
 
+    /// Has what is queued written without delay, though no client waits for it.
+    pub fn write_soon(&self) {
+        self.join_group(&mut Membership::default());
+    }
+
     /// The offset through which the log is as durable as `appendfsync` promises.
     #[inline]
     pub fn acknowledged(&self) -> u64 {
         self.acknowledged.load(Acquire)
+    }
+
+    /// Where the acknowledged part of the log ends, if the segment being written is of `history`.
+    pub fn acknowledged_end(&self, history: HistoryId) -> Option<SegmentEnd> {
+        let state = self.state.lock();
+        state.durable().filter(|_| state.history == Some(history))
     }
 
     /// Where the synced part of the log ends.
@@ -217,16 +233,16 @@ impl Log {
     fn update(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         change(&mut state);
-        let durable = if state.fsync == Fsync::Always { state.synced } else { state.written };
-        let durable = durable.filter(|_| state.failure.is_none()).map_or(0, |end| end.offset);
+        let durable = state.durable().map_or(0, |end| end.offset);
         let advanced = self.acknowledged.fetch_max(durable, Release) < durable;
         let was_congested =
             self.backlog_bytes.swap(state.backlog_bytes(), Relaxed) > MAX_BACKLOG_BYTES;
-        self.is_short_of_space
-            .store(state.stall.is_some() || state.spare.failure.is_some(), Relaxed);
+        let was_short = self
+            .is_short_of_space
+            .swap(state.stall.is_some() || state.spare.failure.is_some(), Relaxed);
         let failed = state.failure.is_some();
         drop(state);
-        if advanced || was_congested || failed {
+        if advanced || was_congested || was_short || failed {
             self.progress.notify_one();
         }
     }
@@ -236,6 +252,11 @@ impl State {
     #[inline]
     fn backlog_bytes(&self) -> usize {
         self.queue.disk_bytes() + self.taken_bytes
+    }
+
+    fn durable(&self) -> Option<SegmentEnd> {
+        (if self.fsync == Fsync::Always { self.synced } else { self.written })
+            .filter(|_| self.failure.is_none())
     }
 
     fn check_failure(&self) -> Result<(), LogError> {

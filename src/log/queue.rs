@@ -1,8 +1,10 @@
 //! Frames that wait to be written.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::format::frame_bytes;
+use super::Lineage;
+use super::format::{Stamp, frame_bytes};
 
 /// A frame is read whole before it is applied, so it should fit in the processor's cache.
 const MAX_MERGED_BYTES: usize = 64 << 10;
@@ -15,16 +17,15 @@ pub struct Queue {
 
 #[derive(Clone)]
 pub struct QueuedFrame {
-    pub offset: u64,
-    pub time_ms: u64,
-    pub db: u32,
+    pub stamp: Stamp,
+    pub lineage: Arc<Lineage>,
     pub payload: Range<usize>,
 }
 
 impl Queue {
     /// Takes the bytes of `units`. Those of one millisecond share a frame.
     #[inline]
-    pub fn push(&mut self, offset: u64, time_ms: u64, db: u32, units: &mut Vec<u8>) {
+    pub fn push(&mut self, stamp: Stamp, lineage: &Arc<Lineage>, units: &mut Vec<u8>) {
         let payload = self.payloads.len()..self.payloads.len() + units.len();
         if self.payloads.is_empty() && units.len() > MAX_MERGED_BYTES {
             std::mem::swap(&mut self.payloads, units);
@@ -33,13 +34,15 @@ impl Queue {
         }
         match self.frames.last_mut() {
             Some(last)
-                if last.time_ms == time_ms
-                    && last.offset + last.payload.len() as u64 == offset
+                if (last.stamp.time_ms, last.stamp.kind) == (stamp.time_ms, stamp.kind)
+                    && last.stamp.after(last.payload.len() as u64)
+                        == (stamp.offset, stamp.repl_offset)
+                    && Arc::ptr_eq(&last.lineage, lineage)
                     && payload.end - last.payload.start <= MAX_MERGED_BYTES =>
             {
                 last.payload.end = payload.end;
             }
-            _ => self.frames.push(QueuedFrame { offset, time_ms, db, payload }),
+            _ => self.frames.push(QueuedFrame { stamp, lineage: lineage.clone(), payload }),
         }
     }
 

@@ -1,10 +1,14 @@
 //! Reads a segment's frames, and tells a torn tail from damage. It never changes a file.
 
+use std::borrow::Cow;
+
 use super::format::{
-    FRAME_ALIGN, FRAME_HEADER_BYTES, FrameHeader, FrameKind, SegmentEnd, SegmentHeader, frame_bytes,
+    FRAME_ALIGN, FRAME_HEADER_BYTES, FrameHeader, FrameKind, SegmentEnd, SegmentHeader, Stamp,
 };
 use crate::disk::envelope::{self, checksum};
-use crate::disk::{BLOCK_BYTES, Mapped, ReadError};
+use crate::disk::{BLOCK_BYTES, DiskError, Mapped, ReadError};
+
+const READ_AHEAD_BYTES: usize = 4 << 20;
 
 pub struct Segment {
     pub header: SegmentHeader,
@@ -14,17 +18,18 @@ pub struct Segment {
 /// Whole transactions, as they first ran.
 pub struct Frame<'a> {
     pub at: usize,
-    pub offset: u64,
-    pub time_ms: u64,
-    pub db: usize,
-    pub payload: &'a [u8],
+    pub stamp: Stamp,
+    pub payload: Cow<'a, [u8]>,
 }
 
 /// The frames of a segment, up to the first that is not intact.
 pub struct Frames<'a> {
     segment: &'a Segment,
-    bytes: &'a [u8],
+    limit: usize,
+    /// The bytes read in last, and where they start.
+    window: (usize, &'a [u8]),
     end: SegmentEnd,
+    failure: Option<DiskError>,
 }
 
 impl Segment {
@@ -47,15 +52,16 @@ impl Segment {
     }
 
     /// `end` is where the next segment says that this one ends.
-    pub fn frames(&self, end: Option<SegmentEnd>) -> Result<Frames<'_>, ReadError> {
-        let bytes =
-            self.file.read(0, end.map_or(self.header.file_bytes, |end| end.byte) as usize)?;
-        let SegmentHeader { generation, start_offset, .. } = self.header;
-        Ok(Frames {
-            segment: self,
-            bytes,
-            end: SegmentEnd { generation, byte: BLOCK_BYTES as u64, offset: start_offset },
-        })
+    pub fn frames(&self, end: Option<SegmentEnd>) -> Frames<'_> {
+        self.frames_from(self.header.start(), end)
+    }
+
+    pub fn frames_from(&self, start: SegmentEnd, end: Option<SegmentEnd>) -> Frames<'_> {
+        let limit = end
+            .map_or(u64::MAX, |end| end.byte)
+            .min(self.header.file_bytes)
+            .min(self.file.len() as u64) as usize;
+        Frames { segment: self, limit, window: (0, &[]), end: start, failure: None }
     }
 }
 
@@ -66,22 +72,28 @@ impl<'a> Frames<'a> {
     }
 
     /// After the last frame of a segment that has a successor: checks that none is lacking.
-    pub fn finish_at(&self, expected: SegmentEnd) -> Result<(), ReadError> {
+    pub fn finish_at(&mut self, expected: SegmentEnd) -> Result<(), ReadError> {
+        self.failure.take().map_or(Ok(()), Err)?;
         if self.end == expected { Ok(()) } else { Err(self.damage("the next segment")) }
     }
 
     /// After the last frame of the newest segment: returns the bytes of a write that a crash tore.
     /// They are damage instead if a later frame says that they had been synced.
-    pub fn torn_tail(&self) -> Result<&'a [u8], ReadError> {
+    pub fn torn_tail(&mut self) -> Result<&'a [u8], ReadError> {
+        self.failure.take().map_or(Ok(()), Err)?;
         let end = self.end.byte as usize;
-        let rest = self.bytes.get(end..).unwrap_or_default();
+        let rest = self.segment.file.read(end, self.limit.saturating_sub(end))?;
         let last_block =
             rest.chunks(BLOCK_BYTES).rposition(|block| block != &[0; BLOCK_BYTES][..block.len()]);
-        let rest = &rest[..last_block.map_or(0, |index| rest.len().min((index + 1) * BLOCK_BYTES))];
-        let torn = &rest[..rest.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
-        let mut later =
-            (end..end + torn.len()).step_by(FRAME_ALIGN).filter_map(|at| self.header_at(at));
-        if later.any(|header| header.synced_byte > self.end.byte) {
+        let used = &rest[..last_block.map_or(0, |index| rest.len().min((index + 1) * BLOCK_BYTES))];
+        let torn = &used[..used.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
+        let header_at =
+            |at: usize| FrameHeader::decode(&rest[at..], &self.segment.header, (end + at) as u64);
+        if (0..torn.len())
+            .step_by(FRAME_ALIGN)
+            .filter_map(header_at)
+            .any(|header| header.synced_byte > self.end.byte)
+        {
             return Err(self.damage("a later frame"));
         }
         Ok(torn)
@@ -95,13 +107,27 @@ impl<'a> Frames<'a> {
 
     /// After the last frame: moves past the damage to the next frame's header, if there is one.
     pub fn skip_damage(&mut self) -> bool {
-        let later = (self.end.byte as usize + FRAME_ALIGN..self.bytes.len()).step_by(FRAME_ALIGN);
-        let found = later.into_iter().find_map(|at| Some((at as u64, self.header_at(at)?.offset)));
-        found.map(|place| (self.end.byte, self.end.offset) = place).is_some()
+        let mut later = (self.end.byte as usize + FRAME_ALIGN..self.limit).step_by(FRAME_ALIGN);
+        let Some((at, Stamp { offset, repl_offset, .. })) =
+            later.find_map(|at| Some((at, self.header_at(at)?.stamp)))
+        else {
+            return false;
+        };
+        self.end = SegmentEnd { byte: at as u64, offset, repl_offset, ..self.end };
+        true
     }
 
-    fn header_at(&self, at: usize) -> Option<FrameHeader> {
-        FrameHeader::decode(self.bytes.get(at..)?, &self.segment.header, at as u64)
+    fn header_at(&mut self, at: usize) -> Option<FrameHeader> {
+        FrameHeader::decode(self.read(at, FRAME_HEADER_BYTES)?, &self.segment.header, at as u64)
+    }
+
+    fn read(&mut self, at: usize, len: usize) -> Option<&'a [u8]> {
+        let available = self.limit.checked_sub(at).filter(|&available| available >= len)?;
+        if at < self.window.0 || at + len > self.window.0 + self.window.1.len() {
+            let bytes = self.segment.file.read(at, len.max(READ_AHEAD_BYTES).min(available));
+            self.window = (at, bytes.map_err(|error| self.failure = Some(error)).ok()?);
+        }
+        self.window.1[at - self.window.0..].get(..len)
     }
 }
 
@@ -111,18 +137,28 @@ impl<'a> Iterator for Frames<'a> {
     fn next(&mut self) -> Option<Frame<'a>> {
         loop {
             let at = self.end.byte as usize;
-            let header = self.header_at(at).filter(|header| header.offset == self.end.offset)?;
-            let payload =
-                self.bytes[at + FRAME_HEADER_BYTES..].get(..header.payload_bytes as usize)?;
-            if checksum(&[payload]) != header.payload_checksum {
+            let header = self.header_at(at)?;
+            let stored = self.read(at + FRAME_HEADER_BYTES, header.stored_bytes as usize)?;
+            let follows = (header.stamp.offset, header.stamp.repl_offset)
+                == (self.end.offset, self.end.repl_offset);
+            if !follows || checksum(&[stored]) != header.stored_checksum {
                 return None;
             }
-            self.end.offset = header.offset.checked_add(header.payload_bytes)?;
-            self.end.byte += frame_bytes(payload.len()) as u64;
-            if header.kind == FrameKind::Effects {
-                let (offset, time_ms, db) = (header.offset, header.time_ms, header.db as usize);
-                return Some(Frame { at, offset, time_ms, db, payload });
+            let payload = expand(stored, header.payload_bytes as usize)?;
+            self.end = header.end(self.end);
+            if header.stamp.kind != FrameKind::Seal {
+                return Some(Frame { at, stamp: header.stamp, payload });
             }
         }
     }
+}
+
+fn expand(stored: &[u8], payload_bytes: usize) -> Option<Cow<'_, [u8]>> {
+    if payload_bytes == stored.len() {
+        return Some(stored.into());
+    }
+    // LZ4 cannot expand its input by more than this.
+    let payload = (payload_bytes / 255 <= stored.len())
+        .then(|| lz4_flex::decompress(stored, payload_bytes))?;
+    payload.ok().filter(|payload| payload.len() == payload_bytes).map(Cow::Owned)
 }

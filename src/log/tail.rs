@@ -4,8 +4,9 @@
 //! That repeats its earlier bytes exactly, and so cannot harm them however the write is torn.
 
 use super::format::{
-    FRAME_HEADER_BYTES, FrameHeader, FrameKind, SegmentEnd, SegmentHeader, frame_bytes,
+    FRAME_HEADER_BYTES, FrameHeader, FrameKind, SegmentEnd, SegmentHeader, Stamp, frame_bytes,
 };
+use super::queue::QueuedFrame;
 use crate::disk::envelope::checksum;
 use crate::disk::{AlignedBuffer, BLOCK_BYTES, DiskError, File};
 
@@ -30,23 +31,24 @@ pub type Retry<'a> = &'a dyn Fn(DiskError) -> Result<(), DiskError>;
 
 impl Tail {
     pub fn new(file: File, header: SegmentHeader) -> Self {
-        let byte = BLOCK_BYTES as u64;
         Self {
-            end: SegmentEnd { generation: header.generation, byte, offset: header.start_offset },
+            end: header.start(),
             header,
             is_unsealed: false,
             file,
             bypasses_cache: false,
             buffer: AlignedBuffer::new(BUFFER_BYTES),
-            buffer_at: byte,
+            buffer_at: BLOCK_BYTES as u64,
             filled: 0,
         }
     }
 
-    /// Whether effects at `offset` can come next, with room left for their seal.
-    pub fn takes(&self, offset: u64, payload_bytes: usize) -> bool {
-        let needed = frame_bytes(payload_bytes) + frame_bytes(0);
-        offset == self.end.offset && self.end.byte + needed as u64 <= self.header.file_bytes
+    /// Whether the frame can come next, with room left for its seal.
+    pub fn takes(&self, frame: &QueuedFrame) -> bool {
+        let needed = frame_bytes(frame.payload.len()) + frame_bytes(0);
+        (frame.stamp.offset, frame.stamp.repl_offset) == (self.end.offset, self.end.repl_offset)
+            && frame.lineage.id == self.header.lineage.id
+            && self.end.byte + needed as u64 <= self.header.file_bytes
     }
 
     /// Worth it when every write is synced at once, since the cache then only adds a copy.
@@ -56,27 +58,36 @@ impl Tail {
         }
     }
 
-    /// An empty payload makes a seal.
+    /// Must follow a sync of all that was put.
+    pub fn seal(&mut self, time_ms: u64, retry: Retry) -> Result<(), DiskError> {
+        let SegmentEnd { byte, offset, repl_offset, .. } = self.end;
+        self.put(
+            Stamp { kind: FrameKind::Seal, db: 0, time_ms, offset, repl_offset },
+            byte,
+            0,
+            &[],
+            retry,
+        )
+    }
+
+    /// `stored` is the payload, or something shorter that it was compressed to.
     pub fn put(
         &mut self,
-        db: u32,
-        time_ms: u64,
+        stamp: Stamp,
         synced_byte: u64,
-        payload: &[u8],
+        payload_bytes: usize,
+        stored: &[u8],
         retry: Retry,
     ) -> Result<(), DiskError> {
         let header = FrameHeader {
-            kind: if payload.is_empty() { FrameKind::Seal } else { FrameKind::Effects },
-            db,
-            payload_bytes: payload.len() as u64,
-            time_ms,
-            offset: self.end.offset,
+            stamp,
+            payload_bytes: payload_bytes as u64,
+            stored_bytes: stored.len() as u64,
             synced_byte,
-            payload_checksum: checksum(&[payload]),
+            stored_checksum: checksum(&[stored]),
         };
-        let size = frame_bytes(payload.len());
-        let padding = &[0; 8][..size - FRAME_HEADER_BYTES - payload.len()];
-        for mut bytes in [&header.encode(&self.header, self.end.byte), payload, padding] {
+        let padding = &[0; 8][..frame_bytes(stored.len()) - FRAME_HEADER_BYTES - stored.len()];
+        for mut bytes in [&header.encode(&self.header, self.end.byte), stored, padding] {
             while !bytes.is_empty() {
                 let (now, later) = bytes.split_at(bytes.len().min(BUFFER_BYTES - self.filled));
                 self.buffer.bytes()[self.filled..][..now.len()].copy_from_slice(now);
@@ -86,9 +97,8 @@ impl Tail {
                 }
             }
         }
-        self.end.byte += size as u64;
-        self.end.offset += payload.len() as u64;
-        self.is_unsealed = !payload.is_empty();
+        self.end = header.end(self.end);
+        self.is_unsealed = stamp.kind != FrameKind::Seal;
         Ok(())
     }
 

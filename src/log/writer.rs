@@ -1,12 +1,13 @@
 //! Moves queued frames to the disk, opening segments as they fill.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::format::{SegmentEnd, SegmentHeader, frame_bytes, segment_name};
+use super::format::{FrameKind, SegmentEnd, SegmentHeader, Stamp, frame_bytes, segment_name};
 use super::queue::{Queue, QueuedFrame};
 use super::spare::{Blank, BlankSpec, MAX_SEGMENT_BYTES, MIN_SEGMENT_BYTES};
 use super::tail::Tail;
-use super::{Lineage, Log, LogError, random_bytes};
+use super::{Lineage, Log, LogError, Position, random_bytes};
 use crate::config::Fsync;
 use crate::disk::{BLOCK_BYTES, DiskError, envelope};
 
@@ -14,6 +15,11 @@ pub(super) const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Segments are filled with zeros first if their groups are smaller than this on average.
 const SMALL_GROUP_BYTES: u64 = 256 << 10;
+
+/// A group this large means that the disk is the limit, so processor time is traded for its bandwidth.
+const COMPRESS_GROUP_BYTES: usize = if cfg!(test) { 3000 } else { 128 << 10 };
+/// A larger payload is stored as it is, since the buffer for compressing it would stay allocated.
+const MAX_COMPRESSED_PAYLOAD_BYTES: usize = 2 << 20;
 
 /// The folder's record of its files.
 pub trait Registry: Sync {
@@ -26,27 +32,22 @@ pub trait Registry: Sync {
 pub struct Writer<'a> {
     pub(super) log: &'a Log,
     registry: &'a dyn Registry,
-    lineage: Lineage,
     tail: Option<Tail>,
     groups_in_tail: u64,
     last_time_ms: u64,
     /// Frames taken from the queue. Some remain only while no segment can be made for them.
     taken: Queue,
+    compressed: Vec<u8>,
 }
 
 impl<'a> Writer<'a> {
     /// `end` is where the log on disk ends, all of it synced.
-    pub fn new(
-        log: &'a Log,
-        registry: &'a dyn Registry,
-        lineage: Lineage,
-        end: Option<SegmentEnd>,
-    ) -> Self {
+    pub fn new(log: &'a Log, registry: &'a dyn Registry, end: Option<SegmentEnd>) -> Self {
         log.update(|state| (state.written, state.synced) = (end, end));
         Self {
             log,
             registry,
-            lineage,
+            compressed: Vec::new(),
             tail: None,
             groups_in_tail: 0,
             last_time_ms: 0,
@@ -54,9 +55,9 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Opens a segment for writes from `offset` on. If there is no space, that is left to later.
-    pub fn start(&mut self, offset: u64) -> Result<(), LogError> {
-        match self.open_segment(offset, 0) {
+    /// Opens a segment for writes from `stamp` on. If there is no space, that is left to later.
+    pub fn start(&mut self, stamp: Stamp, lineage: Arc<Lineage>) -> Result<(), LogError> {
+        match self.open_segment(&QueuedFrame { stamp, lineage, payload: 0..0 }) {
             Err(LogError::Disk(error)) if error.is_full() => self.log.update(|state| {
                 state.spare.wanted = Some(BlankSpec { len: MIN_SEGMENT_BYTES, zero_fill: true });
                 state.spare.failure = Some(error.source.to_string());
@@ -99,8 +100,7 @@ impl<'a> Writer<'a> {
         let Some(tail) = self.tail.as_mut().filter(|tail| tail.is_unsealed) else { return Ok(()) };
         let log = self.log;
         log.sync()?;
-        let sealed =
-            tail.put(0, self.last_time_ms, tail.end.byte, &[], &|error| log.await_space(error));
+        let sealed = tail.seal(self.last_time_ms, &|error| log.await_space(error));
         let stall = log.state.lock().stall.clone();
         sealed.and_then(|()| self.flush(stall)).inspect_err(|error| log.fail(error))?;
         log.sync()
@@ -114,10 +114,11 @@ impl<'a> Writer<'a> {
     fn write_taken(&mut self, always: bool) -> Result<Option<DiskError>, LogError> {
         let log = self.log;
         self.groups_in_tail += 1;
+        let compresses = self.taken.payloads.len() >= COMPRESS_GROUP_BYTES;
         for index in 0..self.taken.frames.len() {
-            let QueuedFrame { offset, time_ms, db, payload } = self.taken.frames[index].clone();
-            if !self.tail.as_ref().is_some_and(|tail| tail.takes(offset, payload.len())) {
-                match self.open_segment(offset, payload.len()) {
+            let frame = self.taken.frames[index].clone();
+            if !self.tail.as_ref().is_some_and(|tail| tail.takes(&frame)) {
+                match self.open_segment(&frame) {
                     Err(LogError::Disk(error)) if !error.is_final => {
                         self.taken.frames.drain(..index);
                         return Ok(Some(error));
@@ -128,10 +129,16 @@ impl<'a> Writer<'a> {
             let tail = self.tail.as_mut().expect("a segment is open");
             let synced_byte = log.synced().map_or(0, |end| end.byte);
             tail.bypass_cache(always);
-            tail.put(db, time_ms, synced_byte, &self.taken.payloads[payload], &|error| {
-                log.await_space(error)
-            })?;
-            self.last_time_ms = time_ms;
+            let (stamp, payload) = (frame.stamp, &self.taken.payloads[frame.payload]);
+            let stored = if compresses { compress(payload, &mut self.compressed) } else { payload };
+            tail.put(stamp, synced_byte, payload.len(), stored, &|error| log.await_space(error))?;
+            if stamp.kind == FrameKind::Stream {
+                log.recent.lock().push(
+                    Position { history: frame.lineage.id, repl_offset: stamp.repl_offset },
+                    payload,
+                );
+            }
+            self.last_time_ms = stamp.time_ms;
         }
         self.taken.clear();
         Ok(None)
@@ -155,12 +162,12 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    fn open_segment(&mut self, start_offset: u64, payload_bytes: usize) -> Result<(), LogError> {
+    fn open_segment(&mut self, first: &QueuedFrame) -> Result<(), LogError> {
         let log = self.log;
         let stall = log.state.lock().stall.clone();
         self.flush(stall).map_err(|error| LogError::Stopped(error.to_string()))?;
         log.sync()?;
-        let needed = (BLOCK_BYTES + frame_bytes(payload_bytes) + frame_bytes(0)) as u64;
+        let needed = (BLOCK_BYTES + frame_bytes(first.payload.len()) + frame_bytes(0)) as u64;
         let len = needed.next_multiple_of(MIN_SEGMENT_BYTES);
         let spare = log.state.lock().spare.ready.take_if(|spare| spare.len >= needed);
         let used_spare = spare.is_some();
@@ -168,7 +175,7 @@ impl<'a> Writer<'a> {
         let blank =
             spare.map_or_else(|| Blank::make(&log.disk, BlankSpec { len, zero_fill }), Ok)?;
         let next = self.next_spec(blank.len);
-        let opened = self.publish(blank, start_offset);
+        let opened = self.publish(blank, first);
         // Only now is the spare's name free again.
         log.update(|state| {
             if used_spare || state.spare.ready.is_none() {
@@ -179,14 +186,15 @@ impl<'a> Writer<'a> {
         opened
     }
 
-    fn publish(&mut self, blank: Blank, start_offset: u64) -> Result<(), LogError> {
+    fn publish(&mut self, blank: Blank, first: &QueuedFrame) -> Result<(), LogError> {
         let header = SegmentHeader {
             folder: self.registry.folder_id(),
             generation: self.registry.next_generation(),
             salt: random_bytes(),
             file_bytes: blank.len,
-            lineage: self.lineage.clone(),
-            start_offset,
+            lineage: (*first.lineage).clone(),
+            start_offset: first.stamp.offset,
+            start_repl_offset: first.stamp.repl_offset,
             previous: self.log.synced(),
         };
         let mut block = envelope::seal(&header);
@@ -201,6 +209,7 @@ impl<'a> Writer<'a> {
         self.groups_in_tail = 0;
         self.log.update(|state| {
             state.tail = Some((file, blank.len));
+            state.history = Some(first.lineage.id);
             (state.written, state.synced) = (Some(tail.end), Some(tail.end));
         });
         Ok(())
@@ -216,6 +225,18 @@ impl<'a> Writer<'a> {
             len: MAX_SEGMENT_BYTES.min(longest * 2),
             zero_fill: always && group_bytes < SMALL_GROUP_BYTES,
         }
+    }
+}
+
+/// Returns `payload` itself unless compressing makes it shorter.
+fn compress<'a>(payload: &'a [u8], buffer: &'a mut Vec<u8>) -> &'a [u8] {
+    if payload.len() > MAX_COMPRESSED_PAYLOAD_BYTES {
+        return payload;
+    }
+    buffer.resize(buffer.len().max(lz4_flex::block::get_maximum_output_size(payload.len())), 0);
+    match lz4_flex::compress_into(payload, buffer) {
+        Ok(len) if len < payload.len() => &buffer[..len],
+        _ => payload,
     }
 }
 

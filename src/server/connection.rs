@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 
 use super::Server;
 use super::input::Input;
-use crate::engine::{Deferred, Flow, Link, Plan, Served, Session};
+use crate::engine::{Deferred, Flow, Link, Plan, Served, Session, SyncRequest};
 use crate::log::Membership;
 use crate::resp::{Limits, Reply};
 
@@ -45,6 +45,7 @@ enum Pause {
     Congested,
     Blocked(Option<Duration>, oneshot::Receiver<Served>),
     Awaiting(Deferred),
+    Replicating(Box<SyncRequest>),
     Closing,
 }
 
@@ -91,6 +92,7 @@ impl Connection<'_> {
                     Ok(answer) => answer(&mut self.reply),
                     Err(error) => self.reply.error(error.text()),
                 },
+                Pause::Replicating(request) => return self.serve_replica(*request).await,
                 Pause::Closing => return Ok(()),
             }
         }
@@ -127,6 +129,7 @@ impl Connection<'_> {
                     }
                     Flow::Close => Some(Pause::Closing),
                     Flow::Await(work) => Some(Pause::Awaiting(work)),
+                    Flow::Replicate(request) => Some(Pause::Replicating(request)),
                     Flow::Block(block) => {
                         let ((sender, served), timeout) = (oneshot::channel(), block.timeout);
                         let link = Box::new(BlockedClient { socket: self.writer.clone(), sender });
@@ -177,6 +180,22 @@ impl Connection<'_> {
         Ok(received_more)
     }
 
+    async fn serve_replica(&mut self, request: SyncRequest) -> io::Result<()> {
+        let (server, peer) = (self.server.shared(), self.reader.peer_addr()?.ip().to_string());
+        let writer =
+            Arc::get_mut(&mut self.writer).expect("only a blocked client shares its socket");
+        super::replication::serve_replica(
+            &server,
+            self.session.id,
+            peer,
+            request,
+            &mut self.input,
+            &mut self.reader,
+            writer,
+        )
+        .await
+    }
+
     async fn receive(&mut self) -> io::Result<()> {
         self.input.receive(&mut self.reader).await?;
         let limit = if self.session.authenticated {
@@ -209,7 +228,7 @@ impl Connection<'_> {
                 biased;
                 served = &mut served => break served,
                 () = &mut timer => match self.server.store.with_engine(|engine| engine.unpark(self.session.id)) {
-                    Some(reply) => break Ok(Served { reply, wait_offset: 0 }),
+                    Some(reply) => break Ok(Served { reply, wait_offset: 0, repl_offset: 0 }),
                     None => break served.await,
                 },
                 received = self.receive() => received?,
@@ -217,6 +236,8 @@ impl Connection<'_> {
         };
         let served = served.map_err(|_| io::ErrorKind::UnexpectedEof)?;
         self.reply.bytes.extend(served.reply);
+        self.session.last_write_repl_offset =
+            self.session.last_write_repl_offset.max(served.repl_offset);
         self.session.wait_offset = self.session.wait_offset.max(served.wait_offset);
         Ok(())
     }

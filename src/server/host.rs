@@ -7,7 +7,9 @@ use tokio::sync::oneshot;
 use super::lifecycle::StopRequest;
 use super::{Server, logging, migrate};
 use crate::config::{Config, ShutdownSave};
-use crate::engine::{Answer, Deferred, Error, Host, Info, Migration, SaveKind, Section, Standing};
+use crate::engine::{
+    Answer, Deferred, Error, Host, Info, Migration, SaveKind, Section, Standing, Wait,
+};
 use crate::resp::Reply;
 
 impl Host for Server {
@@ -31,7 +33,7 @@ impl Host for Server {
 
     fn reconfigure(&self, old: &Config, new: &Config) -> Option<Deferred> {
         self.config.write().clone_from(new);
-        self.store.log.set_fsync(new.appendfsync);
+        self.store.log.set_fsync(new.log_fsync());
         logging::set_level(new.loglevel);
         let unmet = "appendonly is on, but writes are refused until the snapshot that the log starts from is saved";
         (new.appendonly && !old.appendonly)
@@ -47,6 +49,25 @@ impl Host for Server {
     fn migrate(&self, migration: Migration) -> Deferred {
         let server = self.shared();
         Box::pin(async move { migrate::run(&server, migration).await })
+    }
+
+    fn follow(&self, config: &Config) -> bool {
+        self.config.write().replicaof.clone_from(&config.replicaof);
+        self.replication.retarget(config, true)
+    }
+
+    fn role(&self, reply: &mut Reply, repl_offset: u64) {
+        self.reply_with_role(reply, repl_offset);
+    }
+
+    fn reply_to_wait(&self, wait: &Wait, reply: &mut Reply, at_once: bool) -> bool {
+        let confirmed = self.confirmed(wait);
+        (confirmed.is_enough || at_once).then(|| confirmed.reply(reply)).is_some()
+    }
+
+    fn wait(&self, wait: Wait) -> Deferred {
+        let server = self.shared();
+        Box::pin(async move { server.wait_for_replicas(wait).await })
     }
 
     fn describe(&self, info: &mut Info, standing: &Standing) {
@@ -72,6 +93,7 @@ impl Host for Server {
             fields.add("total_connections_received", self.connections_received.load(Relaxed));
         }
         self.store.describe(info, standing);
+        self.describe_replication(info, standing);
     }
 
     fn reset_stats(&self) {

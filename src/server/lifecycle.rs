@@ -10,6 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::{ServeError, Server};
 use crate::config::ShutdownSave;
 use crate::engine::SaveKind;
+use crate::store::Pause;
 
 /// Lets the replies that the last sync released go out.
 const LAST_REPLIES: Duration = Duration::from_millis(5);
@@ -65,7 +66,7 @@ pub async fn run(
         outcome = &mut ended => outcome,
         () = stop => {
             // Recovery may be cut off at any point, and nothing has been acknowledged yet.
-            if server.store.lineage().is_none() {
+            if !server.store.is_loaded() {
                 return Ok(());
             }
             server.store.stop();
@@ -82,10 +83,10 @@ pub async fn run(
 async fn prepare_to_stop(server: &Server, request: StopRequest) -> bool {
     let store = &server.store;
     tracing::info!("Stopping");
-    store.pause_writes(true);
+    store.pause(Pause::Shutdown, true);
     let saves = match request.save {
         ShutdownSave::Default => store.has_unsaved_writes() || store.owes_save(),
-        ShutdownSave::Save => store.lineage().is_some(),
+        ShutdownSave::Save => store.is_loaded(),
         ShutdownSave::NoSave => false,
     };
     if !saves {
@@ -99,7 +100,7 @@ async fn prepare_to_stop(server: &Server, request: StopRequest) -> bool {
         tracing::warn!(
             "Not stopping, because data would be lost. To stop anyway, send SHUTDOWN NOSAVE"
         );
-        store.pause_writes(false);
+        store.pause(Pause::Shutdown, false);
         request.refusal.map(|refusal| refusal.send(Err(reason)));
     }
     request.force

@@ -8,7 +8,6 @@ use super::Server;
 use crate::engine::{Answer, Engine, Error, Migration, Plan, Session};
 use crate::interop::{Dialect, dump};
 use crate::keyspace::Keyspace;
-use crate::log::Membership;
 use crate::resp::{Limits, Parser, Reply, encode};
 use crate::transfer::client::{Client, ClientError, Credentials, Response};
 use crate::value::Value;
@@ -209,15 +208,6 @@ impl Parcel {
 
     fn is_current(&self, keyspace: &Keyspace, db: usize) -> bool {
         keyspace.interests.version(db, &self.key) == self.version
-    }
-}
-
-impl Server {
-    async fn wait_until_acknowledged(&self, offset: u64) {
-        if self.store.log.acknowledged() < offset {
-            self.store.log.join_group(&mut Membership::default());
-            self.wait_until(|store| store.log.acknowledged() >= offset).await;
-        }
     }
 }
 

@@ -7,6 +7,7 @@ mod lifecycle;
 mod listener;
 pub mod logging;
 mod migrate;
+mod replication;
 #[cfg(test)]
 mod tests;
 
@@ -48,6 +49,7 @@ struct Server {
     config: RwLock<Config>,
     /// Wakes every connection that waits for the store.
     progress: Notify,
+    replication: replication::Replication,
     stop_requests: mpsc::UnboundedSender<lifecycle::StopRequest>,
     run_id: String,
     started: Instant,
@@ -72,7 +74,7 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
     announce(&config, &listeners);
 
     let (server, requested_stops) = Server::new(disk, config)?;
-    runtime.spawn(relay_progress(server.clone()));
+    server.spawn_tasks();
     listeners
         .into_iter()
         .for_each(|listener| drop(runtime.spawn(listener::accept(listener, server.clone()))));
@@ -94,6 +96,7 @@ impl Server {
             store,
             config: RwLock::new(config),
             progress: Notify::new(),
+            replication: replication::Replication::default(),
             stop_requests,
             run_id: hex::encode(random_bytes::<20>()),
             started: Instant::now(),
@@ -102,6 +105,21 @@ impl Server {
             connections_received: 0.into(),
         });
         Ok((server, requested_stops))
+    }
+
+    /// Starts what runs beside the connections.
+    fn spawn_tasks(&self) {
+        self.replication.retarget(&self.config.read().clone(), false);
+        tokio::spawn(relay_progress(self.shared()));
+        tokio::spawn(replication::follow_primaries(self.shared()));
+        tokio::spawn(replication::tend_replicas(self.shared()));
+    }
+
+    async fn wait_until_acknowledged(&self, offset: u64) {
+        if self.store.log.acknowledged() < offset {
+            self.store.log.write_soon();
+            self.wait_until(|store| store.log.acknowledged() >= offset).await;
+        }
     }
 
     /// For work that outlasts a call.

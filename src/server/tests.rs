@@ -39,13 +39,13 @@ fn a_stalled_disk_holds_writers_back_in_bounded_memory_while_reads_go_on() {
     let (server, _stops) = Server::new(disk.disk(), Config::default()).unwrap();
     let socket = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = socket.local_addr().unwrap();
-    runtime.spawn(super::relay_progress(server.clone()));
+    runtime.block_on(async { server.spawn_tasks() });
     runtime.spawn(listener::accept(socket, server.clone()));
     let store = std::thread::spawn({
         let server = server.clone();
         move || server.store.run()
     });
-    wait_until(|| server.store.lineage().is_some());
+    wait_until(|| server.store.is_loaded());
     let connect = || {
         let client = TcpStream::connect(address).unwrap();
         client.set_read_timeout(Some(Duration::from_secs(60))).unwrap();

@@ -11,8 +11,8 @@ pub use reader::{Record, Snapshot};
 pub use writer::{Compressor, SnapshotWriter};
 
 use crate::disk::envelope::{Metadata, checksum};
-use crate::keyspace::Libraries;
-use crate::log::Lineage;
+use crate::keyspace::{Keyspace, Libraries, LocalDeadlines};
+use crate::log::StreamPlace;
 
 pub const SNAPSHOT_PREFIX: &str = "snapshot-";
 const BLOCK_HEADER_BYTES: usize = 24;
@@ -46,13 +46,38 @@ impl Metadata for Footer {
 pub struct Summary {
     pub folder: [u8; 16],
     pub generation: u64,
-    pub lineage: Lineage,
+    pub stream: StreamPlace,
     pub offset: u64,
     pub time_ms: u64,
     /// Whether the log on disk reached `offset`. If not, no older segment is of use after this.
     pub logged: bool,
     pub partition_seed: u64,
     pub libraries: Libraries,
+    pub local_deadlines: LocalDeadlines,
+}
+
+impl Summary {
+    /// For `keyspace` as it now stands, which no log is yet known to reach.
+    pub fn of(
+        keyspace: &Keyspace,
+        folder: [u8; 16],
+        generation: u64,
+        offset: u64,
+        stream: StreamPlace,
+        time_ms: u64,
+    ) -> Self {
+        Self {
+            folder,
+            generation,
+            stream,
+            offset,
+            time_ms,
+            logged: false,
+            partition_seed: keyspace.hasher().partition_seed(),
+            libraries: keyspace.libraries().clone(),
+            local_deadlines: keyspace.local.deadlines.clone(),
+        }
+    }
 }
 
 #[derive(Encode, Decode)]

@@ -21,7 +21,7 @@ const TRUNCATED: Malformed = Malformed("a record is cut short");
 pub struct Snapshot {
     pub summary: Summary,
     runs: Vec<Run>,
-    file: Mapped,
+    pub file: Mapped,
 }
 
 /// One key.
@@ -83,6 +83,16 @@ impl Snapshot {
             return Err(ReadError::damaged(&file.path, footer_at, "the index is impossible"));
         }
         Ok(Self { summary, runs, file })
+    }
+
+    /// Whether a file that starts with these bytes is a snapshot.
+    pub fn has_magic(start: &[u8; 8]) -> bool {
+        *start == <Header as envelope::Metadata>::MAGIC
+    }
+
+    /// Lets the file, which is `draft`, be published with another summary after the one it has.
+    pub fn into_writer(self, draft: crate::disk::Draft) -> super::SnapshotWriter {
+        super::SnapshotWriter::resume(draft, self.file.len() as u64, self.runs)
     }
 
     pub fn file_bytes(&self) -> u64 {

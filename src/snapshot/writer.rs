@@ -33,14 +33,11 @@ impl SnapshotWriter {
     pub fn create(disk: &Disk) -> Result<Self, DiskError> {
         let (draft, header) = (disk.draft()?, envelope::seal(&Header));
         draft.file.write_at(&header, 0)?;
-        Ok(Self {
-            draft,
-            index: Mutex::new(Index {
-                len: header.len() as u64,
-                writeback_at: 0,
-                runs: Vec::new(),
-            }),
-        })
+        Ok(Self::resume(draft, header.len() as u64, Vec::new()))
+    }
+
+    pub(super) fn resume(draft: Draft, len: u64, runs: Vec<Run>) -> Self {
+        Self { draft, index: Mutex::new(Index { len, writeback_at: 0, runs }) }
     }
 
     /// Leaves the piece's buffer empty, for use in another.

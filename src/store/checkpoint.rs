@@ -45,17 +45,21 @@ impl<'a> Checkpoint<'a> {
         Ok(store.with_engine(|engine| {
             engine.keyspace.start_capture();
             // A log that was off starts again here, where this snapshot will give it a base.
-            engine.journal.logging = engine.config.appendonly;
-            let summary = Summary {
-                folder: store.folder.folder_id(),
-                generation: store.folder.next_generation(),
-                lineage: store.lineage().expect("recovery is over").clone(),
-                offset: engine.journal.offset(),
-                time_ms: engine.keyspace.now_ms(),
-                logged: false,
-                partition_seed: engine.keyspace.hasher().partition_seed(),
-                libraries: engine.keyspace.libraries().clone(),
-            };
+            engine.journal.logging = store.wants_log(&engine.config);
+            let (keyspace, journal, folder) =
+                (&engine.keyspace, &mut engine.journal, &store.folder);
+            let summary = Summary::of(
+                keyspace,
+                folder.folder_id(),
+                folder.next_generation(),
+                journal.offset(),
+                journal.place(),
+                keyspace.now_ms(),
+            );
+            if store.replication.needs_log.load(Relaxed) {
+                // A replica's feed starts in a segment of this history, so there must be one.
+                journal.mark();
+            }
             let (changes, logged_end) =
                 (engine.keyspace.stats.changes, engine.journal.logged_end());
             Self {
@@ -125,6 +129,7 @@ impl Store {
         let first_needed =
             needed.first().map_or(kept.generation, |segment| segment.header.generation);
         drop(needed);
+        let first_needed = self.first_for_replicas(first_needed);
         let names = disk.list()?;
         for (prefix, first_kept, name) in [
             (SNAPSHOT_PREFIX, kept.generation, snapshot_name as fn(u64) -> String),

@@ -1,11 +1,11 @@
-//! Gives a new data folder its data, from outside any server.
+//! Makes snapshots of data that did not come from the folder's own log.
 
 use super::folder::{Base, Folder};
 use super::import::FIRST_OFFSET;
-use crate::disk::DiskError;
-use crate::keyspace::{KeyHasher, Libraries};
-use crate::log::{Lineage, Registry};
-use crate::snapshot::{SnapshotWriter, Summary};
+use crate::disk::{Disk, DiskError};
+use crate::keyspace::{KeyHasher, Keyspace, Libraries};
+use crate::log::{Registry, StreamPlace};
+use crate::snapshot::{Compressor, SnapshotWriter, Summary};
 
 /// Makes the keys that `writer` was given, partitioned by `hasher`, the data of an empty folder as
 /// of `now_ms`. All of it is durable on return. Returns the snapshot's generation.
@@ -20,7 +20,8 @@ pub fn publish_first_snapshot(
     writer.publish(Summary {
         folder: folder.folder_id(),
         generation: base.generation,
-        lineage: Lineage::branch(None, base.offset),
+        stream: StreamPlace::unrelated(),
+        local_deadlines: Default::default(),
         offset: base.offset,
         time_ms: now_ms,
         logged: base.logged,
@@ -28,4 +29,16 @@ pub fn publish_first_snapshot(
         libraries,
     })?;
     folder.update_control(|control| control.snapshot = base).map(|()| base.generation)
+}
+
+/// Writes the keys of a keyspace that no engine is using.
+pub fn write_keyspace(disk: &Disk, keyspace: &mut Keyspace) -> Result<SnapshotWriter, DiskError> {
+    let (writer, mut compressor, mut buffer) =
+        (SnapshotWriter::create(disk)?, Compressor::default(), Vec::new());
+    keyspace.start_capture();
+    while let Some(mut piece) = keyspace.next_piece(buffer) {
+        writer.write(&mut piece, &mut compressor)?;
+        buffer = piece.records;
+    }
+    Ok(writer)
 }

@@ -129,6 +129,13 @@ impl Folder {
         Ok(snapshot)
     }
 
+    pub fn open_segment(&self, generation: u64) -> Result<Segment, ReadError> {
+        let name = segment_name(generation);
+        let segment = Segment::open(self.disk.map(&name)?)?;
+        self.check_identity(&name, segment.header.folder, segment.header.generation == generation)?;
+        Ok(segment)
+    }
+
     /// The segments that hold what came after `base`, oldest first.
     pub fn segments_after(
         &self,
@@ -138,13 +145,7 @@ impl Folder {
         let mut segments = Vec::new();
         let mut next = newest.filter(|&generation| base.logged || generation > base.generation);
         while let Some(generation) = next {
-            let name = segment_name(generation);
-            let segment = Segment::open(self.disk.map(&name)?)?;
-            self.check_identity(
-                &name,
-                segment.header.folder,
-                segment.header.generation == generation,
-            )?;
+            let segment = self.open_segment(generation)?;
             let previous = segment.header.previous.filter(|end| end.offset > base.offset);
             next = previous.map(|end| end.generation).filter(|&previous| previous < generation);
             segments.push(segment);

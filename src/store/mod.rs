@@ -5,10 +5,13 @@
 
 mod checkpoint;
 mod create;
+mod feed;
 pub mod folder;
 mod import;
 mod rdb_copy;
+mod rdb_export;
 pub mod recovery;
+mod replica;
 mod saves;
 mod status;
 #[cfg(test)]
@@ -16,20 +19,23 @@ mod tests;
 mod threads;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::{Arc, OnceLock, mpsc};
 
 pub use create::publish_first_snapshot;
+pub use feed::{Feed, FeedError};
 pub use import::{LoadError, Loader, Skipped, Unloadable};
 use parking_lot::{Condvar, Mutex};
+pub use rdb_export::RdbOptions;
 pub use recovery::RecoveryError;
+pub use replica::SyncError;
 use tokio::sync::Notify;
 
 use crate::config::Config;
 use crate::disk::Disk;
-use crate::engine::{Access, Admission, Engine, Error, SaveKind};
+use crate::engine::{Access, Admission, Engine, Error, Journal, SaveKind};
 use crate::keyspace::{Garbage, KeyHasher, Keyspace};
-use crate::log::{Lineage, Log, LogError, Room, Writer};
+use crate::log::{Log, LogError, Room, Writer};
 
 /// Past this, writers wait for a snapshot to take the copies that their writes have caused.
 const MAX_CAPTURE_BYTES: usize = if cfg!(test) { 64 << 10 } else { 16 << 20 };
@@ -44,8 +50,10 @@ pub struct Store {
     pub progress: Arc<Notify>,
     folder: folder::Folder,
     clock: Clock,
-    /// Set once recovery is over.
-    lineage: OnceLock<Lineage>,
+    is_loaded: AtomicBool,
+    pub replication: replica::Replication,
+    /// Held while a snapshot is written or a full sync is put in place.
+    snapshot_turn: Mutex<()>,
     loading: recovery::Progress,
     saves: Mutex<saves::Saves>,
     wake_saver: Condvar,
@@ -58,10 +66,18 @@ pub struct Store {
     rdb_copy: Mutex<Option<rdb_copy::RdbCopy>>,
     last_save_failed: AtomicBool,
     capture_is_congested: AtomicBool,
-    is_paused: AtomicBool,
+    /// A bit for each `Pause` in force.
+    pauses: AtomicU8,
     is_stopping: AtomicBool,
     /// Without a thread to send it to, garbage is dropped once the lock is released.
     collector: OnceLock<mpsc::Sender<Vec<Garbage>>>,
+}
+
+/// Why writes wait.
+#[derive(Clone, Copy)]
+pub enum Pause {
+    Shutdown = 1,
+    FullSync = 2,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -78,7 +94,7 @@ impl Store {
     /// The store answers `-LOADING` until it has recovered.
     pub fn open(disk: Disk, config: Config, clock: Clock) -> Result<Self, RecoveryError> {
         let progress = Arc::new(Notify::new());
-        let log = Log::new(disk.clone(), config.appendfsync, progress.clone());
+        let log = Log::new(disk.clone(), config.log_fsync(), progress.clone());
         let mut engine = Engine::new(Keyspace::new(config.databases, KeyHasher::new(0)), config);
         engine.admission = Admission::Loading;
         Ok(Self {
@@ -88,7 +104,9 @@ impl Store {
             folder: folder::Folder::open(disk)?,
             saves: Mutex::new(saves::Saves::new(clock())),
             clock,
-            lineage: OnceLock::new(),
+            is_loaded: false.into(),
+            replication: replica::Replication::default(),
+            snapshot_turn: Mutex::new(()),
             loading: recovery::Progress::default(),
             wake_saver: Condvar::new(),
             wake_ticker: Condvar::new(),
@@ -98,7 +116,7 @@ impl Store {
             rdb_copy: Mutex::new(None),
             last_save_failed: false.into(),
             capture_is_congested: false.into(),
-            is_paused: false.into(),
+            pauses: 0.into(),
             is_stopping: false.into(),
             collector: OnceLock::new(),
         })
@@ -110,10 +128,12 @@ impl Store {
         let mut recovered = recovery::read(&self.folder, &config, &self.loading)?;
         let is_imported = self.import_or_refuse(&mut recovered, &config)?;
         recovered.tidy(&self.folder).map_err(RecoveryError::from)?;
-        let lineage = Lineage::branch(recovered.lineage.as_ref(), recovered.offset);
-        let mut writer = Writer::new(&self.log, &self.folder, lineage.clone(), recovered.log_end);
+        let mut journal =
+            Journal::start(recovered.offset, recovered.stream, config.replicaof.is_some());
+        journal.logging = config.appendonly;
+        let mut writer = Writer::new(&self.log, &self.folder, recovered.log_end);
         if config.appendonly && !is_imported {
-            writer.start(recovered.offset)?;
+            writer.start(journal.next_stamp(), journal.lineage().clone())?;
         }
         self.saves.lock().last = checkpoint::Saved {
             base: recovered.base,
@@ -129,16 +149,15 @@ impl Store {
         }
         self.with_engine(|engine| {
             self.is_importing.store(is_imported, Relaxed);
-            engine.install(recovered.keyspace, recovered.offset);
-            engine.journal.logging = config.appendonly;
-            self.lineage.get_or_init(|| lineage);
+            engine.install(recovered.keyspace, journal);
+            self.is_loaded.store(true, Relaxed);
         });
+        self.progress.notify_one();
         Ok(writer)
     }
 
-    /// `None` while loading.
-    pub fn lineage(&self) -> Option<&Lineage> {
-        self.lineage.get()
+    pub fn is_loaded(&self) -> bool {
+        self.is_loaded.load(Relaxed)
     }
 
     /// Runs `work` alone with the engine, at one moment in time, and queues what it did for the log.
@@ -151,17 +170,17 @@ impl Store {
         engine.keyspace.pending.durable =
             if engine.journal.logged_end() > acknowledged { acknowledged } else { u64::MAX };
         if !matches!(engine.admission, Admission::Loading) {
-            engine.admission = self.admission(&engine.config);
+            engine.admission = self.admission(engine);
         }
 
         let result = work(engine);
 
         let (logging, end) = (engine.journal.logging, engine.journal.offset());
-        engine.journal.drain(|staged| match logging {
-            true => self.log.append(staged.offset, now_ms, staged.db, staged.bytes),
+        engine.journal.drain(now_ms, |stamp, lineage, units| match logging {
+            true => self.log.append(stamp, lineage, units),
             false => self.unlogged_end.store(end, Relaxed),
         });
-        engine.journal.logging &= engine.config.appendonly;
+        engine.journal.logging &= self.wants_log(&engine.config);
         self.is_logging.store(engine.journal.logging, Relaxed);
         let congested = engine.keyspace.capture_backlog_bytes() > MAX_CAPTURE_BYTES;
         if self.capture_is_congested.load(Relaxed) != congested {
@@ -181,36 +200,56 @@ impl Store {
     pub fn is_congested(&self) -> bool {
         self.log.is_congested()
             || self.capture_is_congested.load(Relaxed)
-            || self.is_paused.load(Relaxed)
+            || self.pauses.load(Relaxed) != 0
             || self.import_holds_writes()
     }
 
+    /// Whether a primary's stream may be applied now.
+    pub fn can_follow(&self) -> bool {
+        !self.is_congested()
+            && (matches!(self.log.room(), Room::Plenty) || !self.is_logging.load(Relaxed))
+    }
+
     /// While writes are paused, a snapshot holds all there is.
-    pub fn pause_writes(&self, paused: bool) {
+    pub fn pause(&self, pause: Pause, paused: bool) {
         // Whoever holds the lock now may have been admitted already.
-        self.with_engine(|_| self.is_paused.store(paused, Relaxed));
+        self.with_engine(|_| {
+            if paused {
+                self.pauses.fetch_or(pause as u8, Relaxed)
+            } else {
+                self.pauses.fetch_and(!(pause as u8), Relaxed)
+            }
+        });
         self.progress.notify_one();
     }
 
     #[inline]
-    fn admission(&self, config: &Config) -> Admission {
+    fn admission(&self, engine: &Engine) -> Admission {
+        let (config, logging) = (&engine.config, engine.journal.logging);
         let refuse = |allowed, what: &str, reason: String| {
             let text = format!(
                 "MISCONF Errors writing {what}: {reason}. Writes are refused until that passes."
             );
             Admission::UpTo(allowed, Error::formatted(text))
         };
-        if self.is_paused.load(Relaxed) {
-            return Admission::UpTo(Access::Read, Error::new("ERR the server is shutting down"));
+        if let Some(admission) = self.admission_by_role(engine) {
+            return admission;
+        }
+        match self.pauses.load(Relaxed) {
+            0 => {}
+            only if only == Pause::FullSync as u8 => {
+                return Admission::UpTo(Access::Read, Error::LOADING);
+            }
+            _ => {
+                return Admission::UpTo(Access::Read, Error::new("ERR the server is shutting down"));
+            }
         }
         if self.is_importing.load(Relaxed) {
             return self.admission_while_importing();
         }
         match self.log.room() {
-            Room::None(reason) if config.appendonly => refuse(Access::Read, "to the log", reason),
-            Room::OnlyDeletes(reason) if config.appendonly => {
-                refuse(Access::Delete, "to the log", reason)
-            }
+            Room::None(reason) if logging => refuse(Access::Read, "to the log", reason),
+            Room::OnlyDeletes(reason) if logging => refuse(Access::Delete, "to the log", reason),
             _ => match self.save_refusal(config) {
                 Some(reason) => refuse(Access::Read, "a snapshot", reason),
                 None => Admission::All,

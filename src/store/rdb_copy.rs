@@ -12,9 +12,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bincode::{Decode, Encode};
 
-use super::Store;
 use super::checkpoint::Saved;
 use super::import::{Mark, move_aside};
+use super::{RdbOptions, Store};
 use crate::config::{Config, RdbName};
 use crate::disk::{DiskError, Draft, File};
 use crate::engine::SaveKind;
@@ -117,7 +117,12 @@ impl Store {
     fn publish_rdb(&self, name: &str, saved: Saved) -> Result<(), Box<dyn Error>> {
         let (folder, disk) = (&self.folder, &self.folder.disk);
         let snapshot = folder.open_snapshot(saved.base.generation)?;
-        let draft = self.transcode(&snapshot)?;
+        let family = self.engine.lock().config.dialect;
+        let dialect = Box::new(move |needs: Needs| needs.widest(family));
+        let draft = self.draft_rdb(
+            &snapshot,
+            &RdbOptions { dialect, keys: true, functions: true, for_replica: false },
+        )?;
         let (new, old) = (Mark::of_file(disk, draft.name(), name)?, Mark::find(disk, name)?);
         if old.as_ref().is_some_and(|old| !folder.control().rdb_copy.is(old)) {
             return Err(
@@ -133,67 +138,5 @@ impl Store {
         Ok(folder.update_control(|control| {
             control.rdb_copy = WrittenRdb { marks: vec![new], offset, time_ms, ..control.rdb_copy };
         })?)
-    }
-
-    /// Writes the dialect that the most servers load and that loses nothing.
-    fn transcode(&self, snapshot: &Snapshot) -> Result<Draft, Box<dyn Error>> {
-        let libraries = &snapshot.summary.libraries;
-        let mut needs = libraries.iter().fold(Needs::NOTHING, |_, _| Needs::FUNCTIONS);
-        let mut counts = vec![(0, 0); snapshot.databases()];
-        self.visit(snapshot, |db, record, value| {
-            needs |= Needs::of(value);
-            counts[db].0 += 1;
-            counts[db].1 += u64::from(record.deadline_ms.is_some());
-            Ok(())
-        })?;
-        let (draft, family) = (self.folder.disk.draft()?, self.engine.lock().config.dialect);
-        let mut writer =
-            RdbWriter::new(Appender { file: &draft.file, len: 0 }, needs.widest(family))?;
-        writer.aux(b"ctime", (snapshot.summary.time_ms / 1000).to_string().as_bytes())?;
-        libraries.iter().try_for_each(|(_, code)| writer.function(code))?;
-        self.visit(snapshot, |db, record, value| {
-            if let (keys @ 1.., with_deadlines) = std::mem::take(&mut counts[db]) {
-                writer.size_hint(db, keys, with_deadlines)?;
-            }
-            Ok(writer.key(db, record.key, record.deadline_ms, value)?)
-        })?;
-        writer.finish()?;
-        Ok(draft)
-    }
-
-    fn visit(
-        &self,
-        snapshot: &Snapshot,
-        mut visit: impl FnMut(usize, &Record, ValueRef) -> Result<(), Box<dyn Error>>,
-    ) -> Result<(), Box<dyn Error>> {
-        snapshot.for_each(&AtomicU64::default(), |db, record| {
-            if self.is_stopping.load(Relaxed) {
-                return Err("the server is stopping".into());
-            }
-            let value = match &record.contents {
-                Contents::Packed(kind, bytes) => ValueRef::Packed(*kind, bytes),
-                Contents::Paged(paged) => ValueRef::Paged(paged),
-            };
-            visit(db, &record, value)
-        })
-    }
-}
-
-/// Fills a file from its start, keeping the disk busy so that the last sync is short.
-struct Appender<'a> {
-    file: &'a File,
-    len: u64,
-}
-
-impl Write for Appender<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write_at(bytes, self.len).map_err(io::Error::other)?;
-        self.file.handle.start_writeback(self.len, bytes.len() as u64);
-        self.len += bytes.len() as u64;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -22,7 +22,8 @@ use crate::disk::{DRAFT_PREFIX, DiskError, ReadError};
 use crate::engine::{ReplayError, Replayer};
 use crate::keyspace::{KeyHasher, Keyspace};
 use crate::log::{
-    Lineage, SEGMENT_PREFIX, SPARE_NAME, Segment, SegmentEnd, random_bytes, segment_name,
+    Frame, FrameKind, SEGMENT_PREFIX, SPARE_NAME, Segment, SegmentEnd, StreamPlace, random_bytes,
+    segment_name,
 };
 use crate::snapshot::{SNAPSHOT_PREFIX, snapshot_name};
 
@@ -62,8 +63,7 @@ pub struct Progress {
 pub struct Recovered {
     pub keyspace: Keyspace,
     pub offset: u64,
-    /// The history that `offset` is in; `None` in a new folder.
-    pub lineage: Option<Lineage>,
+    pub stream: StreamPlace,
     pub log_end: Option<SegmentEnd>,
     pub base: Base,
     pub base_bytes: u64,
@@ -136,11 +136,12 @@ fn load_base(
         return Err(RecoveryError::Databases { path, needed: snapshot.databases() });
     }
     progress.total_bytes.fetch_add(snapshot.file_bytes(), Relaxed);
-    let keyspace = snapshot.load(config.databases, &progress.loaded_bytes)?;
+    let mut keyspace = snapshot.load(config.databases, &progress.loaded_bytes)?;
+    keyspace.local.deadlines = snapshot.summary.local_deadlines.clone();
     let base =
         Base { generation, offset: snapshot.summary.offset, logged: snapshot.summary.logged };
-    let lineage = Some(snapshot.summary.lineage.clone());
-    Ok(Recovered { lineage, base_bytes: snapshot.file_bytes(), ..Recovered::at(base, keyspace) })
+    let stream = snapshot.summary.stream.clone();
+    Ok(Recovered { stream, base_bytes: snapshot.file_bytes(), ..Recovered::at(base, keyspace) })
 }
 
 impl Recovered {
@@ -148,7 +149,7 @@ impl Recovered {
         Self {
             keyspace,
             offset: base.offset,
-            lineage: None,
+            stream: StreamPlace::unrelated(),
             log_end: None,
             base,
             base_bytes: 0,
@@ -170,46 +171,57 @@ impl Recovered {
             .fetch_add(segments.iter().map(|segment| segment.header.file_bytes).sum(), Relaxed);
         let end_of = |index: usize| segments.get(index + 1).and_then(|next| next.header.previous);
         std::thread::scope(|scope| {
-            // The next segment is read and checked while this one is applied.
-            let (sender, checked) = mpsc::sync_channel(1);
-            let read = |(index, segment): (usize, _)| {
-                Segment::frames(segment, end_of(index))
-                    .map(|mut reader| (reader.by_ref().collect::<Vec<_>>(), reader))
-            };
-            let mut reads = segments.iter().enumerate().map(read);
-            scope.spawn(move || reads.try_for_each(|read| sender.send(read).ok()));
+            // Frames are read, checked and expanded while those before them are applied.
+            let (sender, reads) = mpsc::sync_channel(8);
+            let mut readers =
+                segments.iter().enumerate().map(|(index, segment)| segment.frames(end_of(index)));
+            scope.spawn(move || readers.try_for_each(|reader| read_ahead(reader, &sender)));
 
-            for (index, (segment, checked)) in segments.iter().zip(checked).enumerate() {
+            for (index, segment) in segments.iter().enumerate() {
                 if segment.header.start_offset > self.offset {
                     self.log_end = segment.header.previous;
                     self.stranded_segments =
                         segments[index..].iter().map(|segment| segment.header.generation).collect();
                     break;
                 }
-                let (frames, reader) = checked?;
+                let mut reader = loop {
+                    match reads.recv().expect("every segment is read") {
+                        Read::Frames(frames) => frames.iter().try_for_each(|frame| {
+                            self.apply(frame, replayer)
+                                .map_err(|error| replay_failure(segment, frame.at, error))
+                        })?,
+                        Read::End(reader) => break reader,
+                    }
+                };
                 match end_of(index) {
                     Some(end) => reader.finish_at(end)?,
                     None => self.torn_tail = reader.torn_tail()?.to_vec(),
                 }
-                if reader.end().offset < self.base.offset && end_of(index).is_none() {
+                if reader.end().offset >= self.offset {
+                    self.offset = reader.end().offset;
+                    (self.stream.lineage, self.stream.repl_offset) =
+                        (segment.header.lineage.clone(), reader.end().repl_offset);
+                } else if end_of(index).is_none() {
                     return Err(reader.damage("the snapshot").into());
                 }
-                for frame in frames {
-                    // A frame may begin before the snapshot, which falls between two of its units.
-                    let skip = self.offset.saturating_sub(frame.offset) as usize;
-                    if skip < frame.payload.len() {
-                        let applied = replayer.apply(frame.payload, skip, frame.db, frame.time_ms);
-                        applied.map_err(|error| replay_failure(segment, frame.at, error))?;
-                    }
-                }
-                self.offset = self.offset.max(reader.end().offset);
                 (self.log_end, self.last_segment) =
                     (Some(reader.end()), Some(segment.header.generation));
-                self.lineage = Some(segment.header.lineage.clone());
                 progress.loaded_bytes.fetch_add(segment.header.file_bytes, Relaxed);
             }
             Ok(())
         })
+    }
+
+    fn apply(&mut self, frame: &Frame, replayer: &mut Replayer) -> Result<(), ReplayError> {
+        // A frame may begin before the snapshot, which falls between two of its units.
+        let skip = self.offset.saturating_sub(frame.stamp.offset) as usize;
+        if skip < frame.payload.len() {
+            replayer.apply_frame(frame, skip)?;
+            if frame.stamp.kind == FrameKind::Stream {
+                self.stream.db = replayer.selected() as u32;
+            }
+        }
+        Ok(())
     }
 
     /// Removes what was unfinished and sets aside what was not used, saying so.
@@ -256,6 +268,32 @@ impl Recovered {
             disk.sync()?;
         }
         disk.sync()
+    }
+}
+
+enum Read<'a> {
+    Frames(Vec<Frame<'a>>),
+    /// The segment has no more.
+    End(crate::log::Frames<'a>),
+}
+
+/// Returns `None` once nobody listens.
+fn read_ahead<'a>(
+    mut reader: crate::log::Frames<'a>,
+    sender: &mpsc::SyncSender<Read<'a>>,
+) -> Option<()> {
+    const BATCH_BYTES: u64 = 512 << 10;
+    loop {
+        let (mut frames, start) = (Vec::new(), reader.end().offset);
+        while reader.end().offset - start < BATCH_BYTES
+            && let Some(frame) = reader.next()
+        {
+            frames.push(frame);
+        }
+        if frames.is_empty() {
+            return sender.send(Read::End(reader)).ok();
+        }
+        sender.send(Read::Frames(frames)).ok()?;
     }
 }
 

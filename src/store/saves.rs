@@ -91,7 +91,7 @@ impl Saves {
             .any(|point| changes >= point.changes.max(1) && seconds >= point.seconds);
         let (size, base) = (self.recovery_bytes(log_offset), self.last.file_bytes);
         let percentage = config.auto_aof_rewrite_percentage;
-        let has_grown = config.appendonly
+        let has_grown = log_offset > 0
             && percentage > 0
             && size > config.auto_aof_rewrite_min_size.max(base)
             && (size - base).saturating_mul(100) >= base.saturating_mul(percentage);
@@ -119,8 +119,7 @@ impl Store {
     /// Whether the files would be out of date after a stop without a save, though nothing is lost.
     pub fn owes_save(&self) -> bool {
         let offset = self.engine.lock().journal.offset();
-        self.lineage().is_some()
-            && (self.is_importing.load(Relaxed) || self.rdb_copy_is_behind(offset))
+        self.is_loaded() && (self.is_importing.load(Relaxed) || self.rdb_copy_is_behind(offset))
     }
 
     pub(super) fn request_due_save(&self, engine: &Engine) {
@@ -163,6 +162,7 @@ impl Store {
             (saves.running, saves.started) = (std::mem::take(&mut saves.requested), Instant::now());
             let waiters = std::mem::take(&mut saves.waiters);
             MutexGuard::unlocked(&mut saves, || {
+                let _turn = self.snapshot_turn.lock();
                 let result = self.conclude_save(self.save());
                 waiters.into_iter().for_each(|waiter| drop(waiter.send(result.clone())));
             });

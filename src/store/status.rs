@@ -17,14 +17,9 @@ impl Store {
     }
 
     pub fn describe(&self, info: &mut Info, standing: &Standing) {
-        if let (Some(mut fields), Some(lineage)) =
-            (info.section(Section::Replication), self.lineage())
-        {
-            fields.add("master_replid", lineage.id).add("master_repl_offset", standing.offset);
-        }
         let Some(mut fields) = info.section(Section::Persistence) else { return };
-        fields.flag("loading", self.lineage().is_none()).flag("async_loading", false);
-        if self.lineage().is_none() {
+        fields.flag("loading", !self.is_loaded()).flag("async_loading", false);
+        if !self.is_loaded() {
             let (loaded, total) =
                 (self.loading.loaded_bytes.load(Relaxed), self.loading.total_bytes.load(Relaxed));
             fields.add("loading_total_bytes", total).add("loading_loaded_bytes", loaded);
@@ -83,7 +78,7 @@ impl Store {
             .flag("aof_rewrite_scheduled", is_waiting);
         fields.add("aof_last_write_status", status(matches!(self.log.room(), Room::Plenty)));
         if standing.config.appendonly {
-            fields.add("aof_current_size", saves.recovery_bytes(standing.offset));
+            fields.add("aof_current_size", saves.recovery_bytes(standing.journal.offset()));
             fields
                 .add("aof_base_size", saves.last.file_bytes)
                 .add("aof_buffer_length", self.log.backlog_bytes());

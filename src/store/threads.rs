@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
-use super::{Store, StoreError};
+use super::{Pause, Store, StoreError};
 use crate::keyspace::Garbage;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -63,7 +63,7 @@ impl Store {
 
     /// Makes `run` cancel any save, write out the log and return.
     pub fn stop(&self) {
-        self.pause_writes(true);
+        self.pause(Pause::Shutdown, true);
         let _saves = self.saves.lock();
         self.is_stopping.store(true, Relaxed);
         self.wake_saver.notify_all();

@@ -19,6 +19,7 @@ mod new_file;
 mod new_folder;
 mod output;
 mod passage;
+pub mod psync;
 mod rdb;
 mod source;
 mod text;

@@ -23,7 +23,7 @@ impl<'a> Scan<'a> {
     pub fn cursor(arg: &[u8]) -> Result<u64, Error> {
         str::from_utf8(arg)
             .ok()
-            .and_then(|text| text.parse().ok())
+            .and_then(|text| text.trim_ascii_start().parse().ok())
             .ok_or(Error::new("ERR invalid cursor"))
     }
 

@@ -10,6 +10,7 @@ mod hyperloglog;
 mod keys;
 mod lists;
 mod migrate;
+mod replication;
 mod server;
 mod sets;
 mod sort;
@@ -33,6 +34,7 @@ pub const FAMILIES: &[&[Command]] = &[
     keys::COMMANDS,
     lists::COMMANDS,
     migrate::COMMANDS,
+    replication::COMMANDS,
     server::COMMANDS,
     sets::COMMANDS,
     sort::COMMANDS,

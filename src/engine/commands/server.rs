@@ -168,9 +168,6 @@ fn info(call: &mut Call, args: Args) -> Outcome {
             .add("keyspace_hits", db.stats.hits.get())
             .add("keyspace_misses", db.stats.misses.get());
     }
-    if let Some(mut fields) = info.section(Section::Replication) {
-        fields.add("role", "master").add("connected_slaves", 0);
-    }
     if let Some(mut fields) = info.section(Section::Cluster) {
         fields.flag("cluster_enabled", false);
     }
@@ -184,7 +181,8 @@ fn info(call: &mut Call, args: Args) -> Outcome {
             );
         }
     }
-    let standing = Standing { config: call.config, changes: db.stats.changes, offset: call.offset };
+    let standing =
+        Standing { config: call.config, changes: db.stats.changes, journal: call.journal };
     call.host.describe(&mut info, &standing);
     call.reply.verbatim(&info.into_text());
     Ok(())

@@ -34,7 +34,7 @@ fn watch(call: &mut Call, args: Args) -> Outcome {
     call.db.stats.counts_lookups = false;
     for &key in &args[1..] {
         // Deleting what had expired before the WATCH must not count as a change.
-        if call.may_write {
+        if call.may_write && !call.journal.is_replica() {
             call.db.reap(key);
         }
         let existed = call.db.lookup(key).is_some();

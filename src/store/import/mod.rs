@@ -71,7 +71,8 @@ impl Store {
             let loaded =
                 Loader::new(config).load_found(disk, &found, (self.clock)(), &self.loading);
             recovered.keyspace = loaded.map_err(ImportError::Load)?;
-            (recovered.offset, recovered.lineage) = (FIRST_OFFSET, None);
+            (recovered.offset, recovered.stream) =
+                (FIRST_OFFSET, crate::log::StreamPlace::unrelated());
             self.folder.update_control(|control| {
                 let marks = found.marks().cloned().collect();
                 control.originals = Originals { marks, are_moved: false };

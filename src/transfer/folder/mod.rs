@@ -40,7 +40,7 @@ pub fn is_unused(disk: &Disk) -> bool {
         let mut is_unused =
             control.snapshot == Base::EMPTY && generations(&names, SNAPSHOT_PREFIX).is_empty();
         for segment in folder.segments_after(Base::EMPTY, control.segment)? {
-            is_unused &= segment.frames(None)?.next().is_none();
+            is_unused &= segment.frames(None).next().is_none();
         }
         Ok(is_unused)
     };
@@ -91,7 +91,7 @@ fn snapshot_of_everything(folder: &Folder) -> Result<Option<Snapshot>, ReadError
     }
     let newest_segment = generations(&names, SEGMENT_PREFIX).pop().max(control.segment);
     for segment in folder.segments_after(control.snapshot, newest_segment)? {
-        let mut frames = segment.frames(None)?;
+        let mut frames = segment.frames(None);
         frames.by_ref().for_each(drop);
         if frames.end().offset != control.snapshot.offset || !frames.torn_tail()?.is_empty() {
             return Ok(None);

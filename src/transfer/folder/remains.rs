@@ -82,7 +82,7 @@ impl<'a> Remains<'a> {
         for (index, segment) in segments.iter().enumerate() {
             let end = segments.get(index + 1).and_then(|next| next.header.previous);
             let mut frames =
-                segment.frames(end.filter(|end| end.generation == segment.header.generation))?;
+                segment.frames(end.filter(|end| end.generation == segment.header.generation));
             frames.by_ref().for_each(|frame| visit(segment, frame));
             while frames.skip_damage() {
                 frames.by_ref().for_each(|frame| visit(segment, frame));
@@ -95,8 +95,8 @@ impl<'a> Remains<'a> {
     pub fn unbroken_end(&self, base: Base) -> Result<u64, ReadError> {
         let mut end = base.offset;
         self.for_each_frame(base, |_, frame| {
-            if frame.offset <= end {
-                end = end.max(frame.offset + frame.payload.len() as u64);
+            if frame.stamp.offset <= end {
+                end = end.max(frame.stamp.offset + frame.payload.len() as u64);
             }
         })?;
         Ok(end)
@@ -118,7 +118,7 @@ impl<'a> Remains<'a> {
         }
         let mut known_end = self.snapshot_offset;
         if let Some(segment) = last {
-            let mut frames = segment.frames(None)?;
+            let mut frames = segment.frames(None);
             frames.by_ref().for_each(drop);
             while frames.skip_damage() {
                 frames.by_ref().for_each(drop);

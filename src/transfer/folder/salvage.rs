@@ -128,12 +128,12 @@ struct Replay<'a> {
 impl Replay<'_> {
     fn add(&mut self, segment: &Segment, frame: &Frame) {
         let place = || format!("byte {} of {}", frame.at, segment.file.path.display());
-        if frame.offset > self.offset {
+        if frame.stamp.offset > self.offset {
             self.losses.push(format!(
                 "A gap of {} of commands, written {}up to {}. The log resumes at {}.",
-                counted(frame.offset - self.offset, "byte"),
+                counted(frame.stamp.offset - self.offset, "byte"),
                 self.time_ms.map_or(String::new(), |ms| format!("from {} ", timestamp(ms))),
-                timestamp(frame.time_ms),
+                timestamp(frame.stamp.time_ms),
                 place()
             ));
             if self.later_writes == LaterWrites::Drop {
@@ -141,8 +141,11 @@ impl Replay<'_> {
             }
         }
         // One command at a time, so that one that fails for want of lost data stops no other.
-        let (mut rest, mut offset, mut db) = (frame.payload, frame.offset, frame.db);
-        while !rest.is_empty() {
+        let (mut rest, mut offset, mut db) =
+            (&frame.payload[..], frame.stamp.offset, frame.stamp.db as usize);
+        while !rest.trim_ascii_start().is_empty() {
+            offset += (rest.len() - rest.trim_ascii_start().len()) as u64;
+            rest = rest.trim_ascii_start();
             let batch = Parser::default().parse(rest, Limits::NONE, 1).ok();
             let Some(request) = batch.as_ref().and_then(|batch| batch.iter().next()) else {
                 self.losses
@@ -156,15 +159,18 @@ impl Replay<'_> {
                 _ if offset < self.offset => {}
                 (_, Some(dropped)) => *dropped += 1,
                 (_, None) => {
-                    if let Err(error) = self.replayer.apply(request.bytes, 0, db, frame.time_ms) {
+                    if let Err(error) =
+                        self.replayer.apply(request.bytes, 0, db, frame.stamp.time_ms)
+                    {
                         self.losses.push(format!("A write in the frame at {}: {error}.", place()));
                     }
                 }
             }
             (rest, offset) = (&rest[request.bytes.len()..], offset + request.bytes.len() as u64);
         }
+        let offset = offset + rest.len() as u64;
         if offset > self.offset {
-            (self.offset, self.time_ms) = (offset, Some(frame.time_ms));
+            (self.offset, self.time_ms) = (offset, Some(frame.stamp.time_ms));
         }
     }
 }

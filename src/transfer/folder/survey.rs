@@ -48,9 +48,12 @@ pub fn survey(disk: &Disk, progress: &Progress) -> Result<Vec<ReadError>, ReadEr
 }
 
 fn verify_frames(segment: &Segment, end: Option<SegmentEnd>) -> Result<(), ReadError> {
-    let mut frames = segment.frames(end)?;
+    let mut frames = segment.frames(end);
     frames.by_ref().for_each(drop);
-    end.map_or_else(|| frames.torn_tail().map(drop), |end| frames.finish_at(end))
+    match end {
+        Some(end) => frames.finish_at(end),
+        None => frames.torn_tail().map(drop),
+    }
 }
 
 impl From<&Snapshot> for Base {

@@ -40,7 +40,9 @@ impl Mirrored {
         self.engine.keyspace.set_time(now_ms, true);
         let session = &mut Session::new(1, true);
         let (_, flow) = self.engine.run(&Plan::new(&batch), session, &mut reply, &NoHost);
-        self.engine.journal.drain(|units| self.replayer.apply(units.bytes, 0, 0, now_ms).unwrap());
+        self.engine
+            .journal
+            .drain(now_ms, |_, _, units| self.replayer.apply(units, 0, 0, now_ms).unwrap());
         (String::from_utf8(reply.bytes).unwrap(), flow)
     }
 

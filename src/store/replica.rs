@@ -1,0 +1,247 @@
+//! What replication asks of the store: taking a full sync, and refusing what a role does not allow.
+//!
+//! The old data stays, in memory and on disk, until the new is whole, checked and durable.
+
+use std::io::{self, Read};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use super::checkpoint::Saved;
+use super::create::write_keyspace;
+use super::folder::Base;
+use super::import::{Loader, Unloadable};
+use super::{Pause, Store};
+use crate::config::{Address, Config};
+use crate::disk::{DiskError, ReadError};
+use crate::engine::{Access, Admission, Engine, Error};
+use crate::interop::RdbReader;
+use crate::keyspace::Keyspace;
+use crate::log::{HistoryId, Lineage, LogError, Position, Registry, StreamPlace};
+use crate::snapshot::{Snapshot, SnapshotWriter, Summary};
+
+/// What the server's replication tasks tell the store.
+pub struct Replication {
+    /// Replicas need a log, even with `appendonly no`.
+    pub needs_log: AtomicBool,
+    /// The log is kept from this replication offset on.
+    pub log_floor: AtomicU64,
+    pub good_replicas: AtomicUsize,
+    pub link_is_up: AtomicBool,
+}
+
+impl Default for Replication {
+    fn default() -> Self {
+        Self {
+            needs_log: false.into(),
+            log_floor: u64::MAX.into(),
+            good_replicas: 0.into(),
+            link_is_up: false.into(),
+        }
+    }
+}
+
+/// A primary's data, loaded and written but not yet in use.
+pub struct FullSync {
+    keyspace: Keyspace,
+    file: SnapshotWriter,
+    place: StreamPlace,
+    /// An RDB says nothing of its history's ancestors.
+    knows_ancestors: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SyncError {
+    #[error("the snapshot did not arrive whole: {0}")]
+    Transfer(#[from] io::Error),
+    #[error("the snapshot cannot be loaded: {0}")]
+    Unloadable(#[from] Unloadable),
+    #[error("the snapshot cannot be loaded: {0}")]
+    Unreadable(#[from] ReadError),
+    #[error("the snapshot is not at the position that the primary announced")]
+    WrongPosition,
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+    #[error(transparent)]
+    Log(#[from] LogError),
+    #[error(
+        "the primary has come back without its data, and would wipe this replica's. To follow it anyway, send REPLICAOF again"
+    )]
+    PrimaryLostData,
+    #[error("this server no longer follows that primary")]
+    Cancelled,
+}
+
+impl Store {
+    /// Reads a snapshot of ours or an RDB, which is at `position`, to its end.
+    pub fn receive_full_sync(
+        &self,
+        mut input: impl Read,
+        position: Position,
+    ) -> Result<FullSync, SyncError> {
+        let config = self.engine.lock().config.clone();
+        let mut magic = [0; 8];
+        input.read_exact(&mut magic)?;
+        let input = magic.chain(input);
+        if Snapshot::has_magic(&magic) {
+            self.receive_snapshot(input, position, &config)
+        } else {
+            self.receive_rdb(input, position, &config)
+        }
+    }
+
+    /// Puts the new data in the place of the old. Unless `may_wipe`, it must look like the same data.
+    pub fn adopt(
+        &self,
+        sync: FullSync,
+        primary: &Address,
+        may_wipe: bool,
+    ) -> Result<(), SyncError> {
+        let no_snapshot_runs = self.snapshot_turn.lock();
+        self.pause(Pause::FullSync, true);
+        let outcome = self.adopt_paused(sync, primary, may_wipe);
+        self.with_engine(|engine| engine.role_is_held = false);
+        self.pause(Pause::FullSync, false);
+        self.with_engine(|engine| engine.settle_role());
+        let previous = outcome?;
+        let saved = self.saves.lock().last;
+        self.refresh_rdb_copy(saved);
+        if let Err(error) = self.drop_files_before(previous) {
+            tracing::warn!("Older files were kept: {error}");
+        }
+        drop(no_snapshot_runs);
+        Ok(())
+    }
+
+    /// Returns the snapshot that was the newest before.
+    fn adopt_paused(
+        &self,
+        sync: FullSync,
+        primary: &Address,
+        may_wipe: bool,
+    ) -> Result<Base, SyncError> {
+        let (offset, logged_end) = self.with_engine(|engine| {
+            if engine.config.replicaof.as_ref() != Some(primary) || !engine.journal.is_replica() {
+                return Err(SyncError::Cancelled);
+            }
+            if !may_wipe && sync.would_wipe(engine) {
+                return Err(SyncError::PrimaryLostData);
+            }
+            engine.role_is_held = true;
+            // The gap in the offsets tells recovery that no older log leads to this snapshot.
+            Ok((engine.journal.offset() + 1, engine.journal.logged_end()))
+        })?;
+        self.log.wait_until_written(logged_end)?;
+        self.log.sync()?;
+        let FullSync { keyspace, file, place, .. } = sync;
+        let base = Base { generation: self.folder.next_generation(), offset, logged: false };
+        let summary = Summary::of(
+            &keyspace,
+            self.folder.folder_id(),
+            base.generation,
+            offset,
+            place.clone(),
+            (self.clock)(),
+        );
+        // Once the file has its name a restart would load it, so memory must follow or the server stop.
+        let file_bytes = file.publish(summary).inspect_err(|error| self.stop_if_final(error))?;
+        self.folder
+            .update_control(|control| control.snapshot = base)
+            .inspect_err(|error| self.log.fail(error))?;
+        Ok(self.with_engine(|engine| {
+            engine.adopt(keyspace, offset, place, self.wants_log(&engine.config));
+            let mut saves = self.saves.lock();
+            saves.last_ms = engine.keyspace.now_ms();
+            std::mem::replace(
+                &mut saves.last,
+                Saved { base, file_bytes, changes: engine.keyspace.stats.changes },
+            )
+            .base
+        }))
+    }
+
+    fn receive_snapshot(
+        &self,
+        mut input: impl Read,
+        position: Position,
+        config: &Config,
+    ) -> Result<FullSync, SyncError> {
+        let draft = self.folder.disk.draft()?;
+        let mut out = io::BufWriter::with_capacity(1 << 20, draft.file.appender());
+        io::copy(&mut input, &mut out)?;
+        out.into_inner().map_err(io::IntoInnerError::into_error)?;
+        let snapshot = Snapshot::open(draft.map()?)?;
+        let place = snapshot.summary.stream.clone();
+        if (Position { history: place.lineage.id, repl_offset: place.repl_offset }) != position {
+            return Err(SyncError::WrongPosition);
+        }
+        if snapshot.databases() > config.databases {
+            return Err(Unloadable::Database(snapshot.databases() - 1).into());
+        }
+        let keyspace = snapshot.load(config.databases, &AtomicU64::default())?;
+        Ok(FullSync { keyspace, file: snapshot.into_writer(draft), place, knows_ancestors: true })
+    }
+
+    fn receive_rdb(
+        &self,
+        mut input: impl Read,
+        position: Position,
+        config: &Config,
+    ) -> Result<FullSync, SyncError> {
+        let mut loader = Loader::new(config);
+        let mut reader = RdbReader::new(&mut input, &config.encodings).map_err(Unloadable::Read)?;
+        let mut keyspace = loader.load_rdb(&mut reader, 0)?;
+        io::copy(&mut input, &mut io::sink())?;
+        let file = write_keyspace(&self.folder.disk, &mut keyspace)?;
+        let place = StreamPlace {
+            lineage: Lineage::root(position.history),
+            repl_offset: position.repl_offset,
+            db: loader.stream_db,
+        };
+        Ok(FullSync { keyspace, file, place, knows_ancestors: false })
+    }
+
+    /// A replica's primary has started the history `id` where this server stands.
+    pub fn continue_as(&self, id: HistoryId, primary: &Address) {
+        self.with_engine(|engine| {
+            if engine.follows(primary) && engine.journal.lineage().id != id {
+                engine.journal.branch(id);
+            }
+        });
+    }
+
+    #[inline]
+    pub(super) fn wants_log(&self, config: &Config) -> bool {
+        config.appendonly || self.replication.needs_log.load(Relaxed)
+    }
+
+    /// `None` if the server's role refuses nothing.
+    #[inline]
+    pub(super) fn admission_by_role(&self, engine: &Engine) -> Option<Admission> {
+        let config = &engine.config;
+        if !engine.journal.is_replica() {
+            let lacks_replicas = config.min_replicas_max_lag_seconds > 0
+                && self.replication.good_replicas.load(Relaxed) < config.min_replicas_to_write;
+            return lacks_replicas.then(|| {
+                Admission::UpTo(
+                    Access::Read,
+                    Error::new("NOREPLICAS Not enough good replicas to write."),
+                )
+            });
+        }
+        if !config.replica_serve_stale_data && !self.replication.link_is_up.load(Relaxed) {
+            return Some(Admission::Stale);
+        }
+        config.replica_read_only.then_some(Admission::READ_ONLY)
+    }
+}
+
+impl FullSync {
+    /// A Perdure that lost its folder has an unrelated history. A Redis has one after any restart,
+    /// so there only emptiness tells.
+    fn would_wipe(&self, engine: &Engine) -> bool {
+        let has_keys = |keyspace: &Keyspace| keyspace.totals().any(|totals| totals.keys > 0);
+        has_keys(&engine.keyspace)
+            && !self.place.lineage.is_related_to(engine.journal.lineage())
+            && (self.knows_ancestors || !has_keys(&self.keyspace))
+    }
+}
