@@ -37,6 +37,11 @@ pub trait Host {
     /// Asks for a snapshot that holds every write so far. Dropping the result does not cancel it.
     fn save(&self, kind: SaveKind) -> Deferred;
 
+    /// Like `save`, but answers with `status` as soon as the snapshot's position is fixed.
+    fn start_save(&self, _kind: SaveKind, _status: &'static str) -> Deferred {
+        NoHost::refuse()
+    }
+
     fn last_save_ms(&self) -> u64;
 
     /// Returns work to wait for, if the new settings are not in force at once.

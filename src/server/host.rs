@@ -27,6 +27,14 @@ impl Host for Server {
         })
     }
 
+    fn start_save(&self, kind: SaveKind, status: &'static str) -> Deferred {
+        let started = self.store.start_save(kind);
+        Box::pin(async move {
+            let _ = started.await;
+            Ok(Box::new(move |reply: &mut Reply| reply.status(status)) as Answer)
+        })
+    }
+
     fn last_save_ms(&self) -> u64 {
         self.store.last_save_ms()
     }

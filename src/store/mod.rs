@@ -241,7 +241,10 @@ impl Store {
                 return Admission::UpTo(Access::Read, Error::LOADING);
             }
             _ => {
-                return Admission::UpTo(Access::Read, Error::new("ERR the server is shutting down"));
+                return Admission::UpTo(
+                    Access::Read,
+                    Error::new("ERR the server is shutting down"),
+                );
             }
         }
         if self.is_importing.load(Relaxed) {

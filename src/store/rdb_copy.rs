@@ -6,9 +6,6 @@
 //! - A file that somebody else put there is never overwritten.
 
 use std::error::Error;
-use std::io::{self, Write};
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use bincode::{Decode, Encode};
 
@@ -16,12 +13,9 @@ use super::checkpoint::Saved;
 use super::import::{Mark, move_aside};
 use super::{RdbOptions, Store};
 use crate::config::{Config, RdbName};
-use crate::disk::{DiskError, Draft, File};
+use crate::disk::DiskError;
 use crate::engine::SaveKind;
-use crate::interop::{Needs, RdbWriter};
-use crate::keyspace::Contents;
-use crate::snapshot::{Record, Snapshot};
-use crate::value::ValueRef;
+use crate::interop::Needs;
 
 /// What the control file keeps of the RDB.
 #[derive(Clone, Default, Encode, Decode)]

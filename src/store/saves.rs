@@ -23,6 +23,8 @@ pub struct Saves {
     /// The next snapshot, and those who wait for it. BGSAVE and BGREWRITEAOF can share one.
     pub requested: Kinds,
     waiters: Vec<oneshot::Sender<SaveResult>>,
+    /// Dropped once the next snapshot's position is fixed.
+    start_waiters: Vec<oneshot::Sender<()>>,
     pub running: Kinds,
     pub started: Instant,
     pub last: Saved,
@@ -57,6 +59,7 @@ impl Saves {
         Self {
             requested: Kinds::default(),
             waiters: Vec::new(),
+            start_waiters: Vec::new(),
             running: Kinds::default(),
             started: Instant::now(),
             last: Saved { base: Base::EMPTY, file_bytes: 0, changes: 0 },
@@ -108,6 +111,14 @@ impl Store {
         saves.waiters.retain(|waiter| !waiter.is_closed());
         saves.waiters.push(sender);
         self.wake_saver.notify_one();
+        receiver
+    }
+
+    /// Like `request_save`, but the result comes as soon as later writes cannot get into the snapshot.
+    pub fn start_save(&self, kind: SaveKind) -> oneshot::Receiver<()> {
+        let (sender, receiver) = oneshot::channel();
+        self.saves.lock().start_waiters.push(sender);
+        self.request_save(kind);
         receiver
     }
 
@@ -170,7 +181,9 @@ impl Store {
     }
 
     fn save(&self) -> Result<Saved, LogError> {
+        let start_waiters = std::mem::take(&mut self.saves.lock().start_waiters);
         let checkpoint = Checkpoint::begin(self)?;
+        drop(start_waiters);
         let work = || {
             let mut worker = Worker::default();
             while checkpoint.step(&mut worker) {

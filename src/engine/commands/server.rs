@@ -64,15 +64,20 @@ fn start_save(
     call: &mut Call,
     kind: SaveKind,
     busy: Error,
-    [started, scheduled]: [&str; 2],
+    [started, scheduled]: [&'static str; 2],
 ) -> Outcome {
     if call.host.is_saving(kind) {
         return Err(busy);
     }
     let must_wait = call.session.is_executing_transaction
         || [SaveKind::Snapshot, SaveKind::Rewrite].iter().any(|&other| call.host.is_saving(other));
-    drop(call.host.save(kind));
-    call.reply.status(if must_wait { scheduled } else { started });
+    if must_wait {
+        drop(call.host.save(kind));
+        call.reply.status(scheduled);
+    } else {
+        // What the client sends next, a FLUSHALL perhaps, must not get into the snapshot.
+        call.flow = Flow::Await(call.host.start_save(kind, started));
+    }
     Ok(())
 }
 
