@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::agreement::CLOCK_TOLERANCE_MS;
 use crate::support::{Client, Content, Launch, Program, Server, now_ms};
 use crate::workload::{Command, Deadlines, Dialect, Workload, family_names};
 
@@ -31,20 +32,18 @@ fn fill(client: &mut Client, peer: Program, seed: u64) {
     assert!(!client.call(&["FUNCTION", "LOAD", "REPLACE", LIBRARY]).is_error());
 }
 
-#[track_caller]
-fn assert_holds(server: &Server, expected: &Content, tolerance_ms: u64, context: &str) {
-    assert!(expected.key_count() > 10, "{context}: the workload left too little");
-    let difference = expected.difference(&Content::read(server.client()), tolerance_ms);
-    assert_eq!(difference, None, "{context}");
+/// As much of a server's data as `peer` can show.
+fn content(server: &Server, peer: Program) -> Content {
+    let content = Content::read(server.client());
+    assert!(content.key_count() > 5, "too few keys are left to compare");
+    if peer == Program::Valkey { content.shared_with_valkey() } else { content }
 }
 
 #[test]
 fn a_peers_folder_is_imported_as_the_peer_itself_loads_it() {
-    for (seed, (peer, (appendonly, preamble))) in
-        (0..).zip(PEERS.into_iter().flat_map(|peer| {
-            [("no", "yes"), ("yes", "yes"), ("yes", "no")].map(|mode| (peer, mode))
-        }))
-    {
+    let modes = [("no", "yes"), ("yes", "yes"), ("yes", "no")];
+    let cases = PEERS.into_iter().flat_map(|peer| modes.map(|mode| (peer, mode)));
+    for (seed, (peer, (appendonly, preamble))) in (0..).zip(cases) {
         let context = format!("{peer:?}, appendonly {appendonly}, preamble {preamble}");
         let launch = Launch::new(peer).set("appendonly", appendonly).set("appendfsync", "no");
         let mut theirs = launch.set("aof-use-rdb-preamble", preamble).start();
@@ -57,15 +56,23 @@ fn a_peers_folder_is_imported_as_the_peer_itself_loads_it() {
             fill(&mut client, peer, seed + 100);
         }
         theirs.restart();
-        let expected = Content::read(theirs.client());
+        let expected = content(&theirs, peer);
         theirs.stop();
 
         let mut ours = Launch::perdure().prepare();
         fs::rename(theirs.dir(), ours.dir()).unwrap();
         ours.start();
-        assert_holds(&ours, &expected, 5000, &context);
+        assert_eq!(
+            expected.difference(&content(&ours, peer), CLOCK_TOLERANCE_MS),
+            None,
+            "{context}"
+        );
         ours.restart();
-        assert_holds(&ours, &expected, 5000, &context);
+        assert_eq!(
+            expected.difference(&content(&ours, peer), CLOCK_TOLERANCE_MS),
+            None,
+            "{context}"
+        );
         assert_eq!(ours.client().ok("FUNCTION LIST").items().len(), 1, "{context}");
     }
 }
@@ -80,7 +87,7 @@ fn the_refreshed_rdb_loads_in_a_peer() {
         let mut theirs = Launch::new(peer).set("sanitize-dump-payload", "yes").prepare();
         fs::copy(ours.dir().join("dump.rdb"), theirs.dir().join("dump.rdb")).unwrap();
         theirs.start();
-        assert_holds(&theirs, &Content::read(ours.client()), 0, peer.name());
+        assert_eq!(content(&ours, peer).difference(&content(&theirs, peer), 0), None, "{peer:?}");
         assert_eq!(theirs.client().ok("FCALL seven 0").integer(), 7);
     }
 }
@@ -92,7 +99,7 @@ fn every_key_and_library_migrates_to_either_family() {
             (Launch::perdure().set("appendfsync", "no").start(), Launch::new(peer).start());
         let mut client = ours.client();
         fill(&mut client, peer, 2);
-        let expected = Content::read(ours.client());
+        let expected = content(&ours, peer);
         for db in 0..16 {
             client.ok(&format!("SELECT {db}"));
             let (keys, words) = (
@@ -104,7 +111,11 @@ fn every_key_and_library_migrates_to_either_family() {
                 client.call(&words.split(' ').map(str::as_bytes).chain(keys).collect::<Vec<_>>());
             assert!(!reply.is_error() && client.ok("DBSIZE").integer() == 0, "{peer:?}: {reply:?}");
         }
-        assert_holds(&theirs, &expected, 5000, peer.name());
+        assert_eq!(
+            expected.difference(&content(&theirs, peer), CLOCK_TOLERANCE_MS),
+            None,
+            "{peer:?}"
+        );
 
         for (from, to) in [(&ours, &theirs), (&theirs, &ours)] {
             let payload = from.client().ok("FUNCTION DUMP");

@@ -53,10 +53,8 @@ fn keys_move_with_their_deadlines_and_stay_gone_after_a_crash() {
     client.ok(&format!("{to} list 2 60000 COPY AUTH2 default secret"));
     assert_eq!(client.ok("DBSIZE").integer(), 3);
 
-    let keys = "KEYS mortal taken mortal missing";
-    assert!(
-        client.run(&format!("{to} \"\" 2 60000 AUTH secret {keys}")).error().contains("BUSYKEY")
-    );
+    let with_empty_key = format!("{to}  2 60000 AUTH secret KEYS mortal taken mortal missing");
+    assert!(client.call(&Vec::from_iter(with_empty_key.split(' '))).error().contains("BUSYKEY"));
     assert_eq!(client.ok("MGET mortal taken").items()[1], Reply::bulk("ours"));
     client.ok(&format!("{to} taken 2 60000 REPLACE AUTH secret"));
     assert_eq!(there.ok("MGET mortal taken"), Reply::bulks(&["v", "ours"]));

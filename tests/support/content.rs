@@ -18,6 +18,17 @@ const NOT_CONTENT: &[&str] = &[
     "iids-duplicates",
 ];
 
+/// Parts of `XINFO STREAM` that Valkey does not have.
+const REDIS_ONLY: &[&str] = &[
+    "idmp-duration",
+    "idmp-maxsize",
+    "pids-tracked",
+    "iids-tracked",
+    "iids-added",
+    "iids-duplicates",
+    "nacked-count",
+];
+
 pub struct Content {
     keys: BTreeMap<(usize, Vec<u8>), Value>,
 }
@@ -41,6 +52,20 @@ impl Content {
             }
         }
         Self { keys }
+    }
+
+    /// Leaves what can be compared with Valkey's.
+    pub fn shared_with_valkey(mut self) -> Self {
+        fn prune(reply: &mut Reply) {
+            let Some(items) = reply.as_items_mut() else { return };
+            let is_label = |item: &Reply| REDIS_ONLY.iter().any(|&it| *item == Reply::bulk(it));
+            while let Some(at) = items.iter().position(is_label) {
+                items.drain(at..at + 2);
+            }
+            items.iter_mut().for_each(prune);
+        }
+        self.keys.values_mut().for_each(|value| prune(&mut value.data));
+        self
     }
 
     pub fn key_count(&self) -> usize {
