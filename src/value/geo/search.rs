@@ -49,7 +49,7 @@ struct Extent {
 impl Area {
     /// Centered on the mean direction of the vertices from the middle of the earth.
     pub fn polygon(vertices: Vec<Point>) -> Self {
-        let sum = vertices.iter().fold([0.0; 3], |[x, y, z], vertex| {
+        let [x, y, z] = vertices.iter().fold([0f64; 3], |[x, y, z], vertex| {
             let (longitude, latitude) = (radians(vertex.longitude), radians(vertex.latitude));
             [
                 x + latitude.cos() * longitude.cos(),
@@ -57,7 +57,6 @@ impl Area {
                 z + latitude.sin(),
             ]
         });
-        let [x, y, z] = sum.map(|sum| sum / vertices.len() as f64);
         let latitude = degrees(z.atan2((x * x + y * y).sqrt())).clamp(-MAX_LATITUDE, MAX_LATITUDE);
         Self {
             center: Point { longitude: degrees(y.atan2(x)), latitude },

@@ -39,6 +39,11 @@ impl<'a> SortedSetView<'a> {
     }
 
     #[inline]
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
     pub fn score(self, member: &[u8]) -> Option<f64> {
         match self {
             Self::Packed(bytes) => packed::Elements::of(bytes).find(member).map(|found| found.1),
@@ -252,7 +257,7 @@ impl Layout for PagedSortedSet {
     }
 
     fn is_vacant(value: View<'_, Self>) -> bool {
-        value.len() == 0
+        value.is_empty()
     }
 
     fn heap_bytes(&self) -> usize {

@@ -114,7 +114,7 @@ fn member_ranges_are_found_whenever_members_are_in_order() {
 fn a_scan_sees_every_member_while_scores_change() {
     let (mut set, mut seen, mut cursor) = (numbered(2000, |n| n as f64), HashSet::new(), 0);
     for round in 0.. {
-        cursor = set.view().scan(cursor, 10, |(member, _)| drop(seen.insert(member.to_vec())));
+        cursor = set.view().scan(cursor, 10, |(member, _)| _ = seen.insert(member.to_vec()));
         let last = set.view().get(1999).unwrap().0.to_vec();
         set.upsert(&last, &Encodings::default(), |_| Some(-f64::from(round)));
         if cursor == 0 {

@@ -63,7 +63,7 @@ impl<'a> Query<'a> {
                 query.set_radius(args[4], args[5])?;
                 &args[6..]
             }
-            Form::AroundMember if set.len() == 0 => &args[5..],
+            Form::AroundMember if set.is_empty() => &args[5..],
             Form::AroundMember => {
                 query.set_member(set, args[2])?;
                 query.set_radius(args[3], args[4])?;
@@ -136,7 +136,7 @@ impl<'a> Query<'a> {
 
     fn set_member(&mut self, set: SortedSetView, member: &[u8]) -> Outcome {
         let score = set.score(member);
-        if score.is_none() && set.len() > 0 {
+        if score.is_none() && !set.is_empty() {
             return Err(Error::new("ERR could not decode requested zset member"));
         }
         self.center = Some(Center::Member(score.map(Point::from_score)));

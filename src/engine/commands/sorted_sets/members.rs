@@ -95,7 +95,7 @@ pub fn zrandmember(call: &mut Call, args: Args) -> Outcome {
 /// `ZSCAN key cursor [MATCH pattern] [COUNT count] [NOSCORES]`
 pub fn zscan(call: &mut Call, args: Args) -> Outcome {
     let (cursor, set) = (Scan::cursor(args[2])?, read(call.db, args[1])?);
-    let (options, with_scores) = without_noscores(if set.len() == 0 { &[] } else { &args[3..] });
+    let (options, with_scores) = without_noscores(if set.is_empty() { &[] } else { &args[3..] });
     let scan = Scan::parse(&options, ScanOf::Members)?;
     Scan::reply(call.reply, |reply| {
         let mut len = 0;

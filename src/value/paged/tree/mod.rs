@@ -82,10 +82,6 @@ impl Tree {
         self.get(0)
     }
 
-    pub fn last(&self) -> Option<Element<'_>> {
-        self.get(self.len.checked_sub(1)?)
-    }
-
     /// The elements at those of the ranks that exist.
     pub fn range(&self, ranks: Range<usize>) -> Iter<'_> {
         let unvisited = ranks.start..ranks.end.min(self.len);

@@ -79,7 +79,6 @@ fn the_tree_and_its_clones_match_a_sorted_vector() {
         for (tree, model) in clones {
             assert!(tree.iter().eq(model.iter().map(borrowed)), "seed {seed}");
             assert_eq!(tree.first(), model.first().map(borrowed), "seed {seed}");
-            assert_eq!(tree.last(), model.last().map(borrowed), "seed {seed}");
         }
     }
 }
