@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::support::tool::tool;
 use crate::support::{Launch, Server};
@@ -113,8 +113,8 @@ fn a_missing_shortened_or_headless_file_can_be_repaired_around() {
     let remove = |file: &Path| fs::remove_file(file).unwrap();
     let shorten = |file: &Path| fs::write(file, &fs::read(file).unwrap()[..cut_at]).unwrap();
     let scramble = |file: &Path| fs::write(file, vec![7; 8192]).unwrap();
-    let cases: [(&Path, &dyn Fn(&Path), usize); 7] = [
-        (newest, &remove, 205),
+    let cases: [(&Path, _, _); 7] = [
+        (newest, &remove as &dyn Fn(&Path), 205),
         (newest, &shorten, 207),
         (newest, &scramble, 205),
         (older, &remove, 200),
