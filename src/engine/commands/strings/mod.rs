@@ -50,5 +50,7 @@ pub(super) use ranges::{clamp_range, is_backwards};
 /// The length to which a command may grow a string. The setting may have been higher when a
 /// replayed command first ran.
 pub(super) fn max_string_bytes(call: &Call) -> usize {
-    if call.is_replay() { MAX_BYTES } else { call.config.proto_max_bulk_len.min(MAX_BYTES) }
+    // A bit field that starts within the limit may end eight bytes past it.
+    const CEILING: usize = MAX_BYTES - 8;
+    if call.is_replay() { CEILING } else { call.config.proto_max_bulk_len.min(CEILING) }
 }
