@@ -23,6 +23,7 @@ pub struct Call<'a> {
     pub reply: &'a mut Reply,
     pub effects: &'a mut Effects,
     pub config: &'a mut Config,
+    pub acl: &'a mut super::Acl,
     pub random: &'a mut fastrand::Rng,
     pub session: &'a mut Session,
     pub stats: &'a mut Stats,

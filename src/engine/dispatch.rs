@@ -2,7 +2,8 @@
 
 use super::command::{Action, InTransaction};
 use super::{
-    Access, Admission, Call, Command, Engine, Error, Flow, Host, Outcome, Plan, Session, table,
+    Access, Admission, Call, Command, Context, Engine, Error, Flow, Host, Outcome, Plan, Session,
+    table,
 };
 use crate::resp::{Limits, Parser, Reply, Request};
 
@@ -95,13 +96,11 @@ impl Engine {
     }
 
     #[inline]
-    fn admit(&self, command: &Command, request: Request, session: &Session) -> Outcome {
+    fn admit(&mut self, command: &'static Command, request: Request, session: &Session) -> Outcome {
         if !command.accepts(request.args.len()) {
             return Err(Error::wrong_arity(command.name));
         }
-        if !session.authenticated && !command.before_auth && self.config.requirepass.is_some() {
-            return Err(Error::new("NOAUTH Authentication required."));
-        }
+        self.authorize(session, command, request.args, Context::Client)?;
         match self.admission {
             Admission::Loading if !command.while_loading => return Err(Error::LOADING),
             Admission::Stale if !command.is_control || command.name == "ping" => {
@@ -193,6 +192,7 @@ impl Engine {
             reply: client.reply,
             effects: &mut self.effects,
             config: &mut self.config,
+            acl: &mut self.acl,
             random: &mut self.random,
             session: client.session,
             stats: &mut self.stats,

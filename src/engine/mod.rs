@@ -3,6 +3,7 @@
 //! The engine has no sockets, files or clock. Its owner sets the time, takes the journal's bytes,
 //! and holds each reply back until the log is acknowledged through the session's `wait_offset`.
 
+mod acl;
 mod args;
 mod blocking;
 mod call;
@@ -18,9 +19,11 @@ mod journal;
 mod plan;
 mod replay;
 mod role;
+mod secrets;
 mod session;
 pub mod table;
 
+pub use acl::{Acl, Context, UserId};
 pub use blocking::{Block, Link, Served};
 pub use call::{Args, Call, Flow, Outcome};
 pub use command::{Access, Command, Keys};
@@ -46,6 +49,7 @@ pub struct Engine {
     pub keyspace: Keyspace,
     pub journal: Journal,
     pub config: Config,
+    pub acl: Acl,
     pub admission: Admission,
     /// How many replicas and tools follow the stream.
     pub replicas: usize,
@@ -99,6 +103,7 @@ impl Engine {
             journal: Journal::start(0, StreamPlace::unrelated(), false),
             replicas: 0,
             role_is_held: false,
+            acl: Acl::default(),
             config,
             admission: Admission::All,
             effects: Effects::default(),

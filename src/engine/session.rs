@@ -8,6 +8,7 @@ pub struct Session {
     pub id: u64,
     pub db: usize,
     pub authenticated: bool,
+    pub user: super::UserId,
     pub name: Option<Box<[u8]>>,
     /// The replies so far may be sent once the log is acknowledged through this offset.
     pub wait_offset: u64,
