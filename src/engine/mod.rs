@@ -123,6 +123,10 @@ impl Engine {
         self.end_unit(true);
     }
 
+    pub fn commands_run(&self) -> u64 {
+        self.stats.commands
+    }
+
     /// One step of active expiry.
     pub fn sweep(&mut self) -> Sweep {
         if self.admission.check(Access::Delete).is_err() {

@@ -68,6 +68,8 @@ pub struct Store {
     capture_is_congested: AtomicBool,
     /// A bit for each `Pause` in force.
     pauses: AtomicU8,
+    /// Clients are sending commands at more than a trickle.
+    is_busy: AtomicBool,
     is_stopping: AtomicBool,
     /// Without a thread to send it to, garbage is dropped once the lock is released.
     collector: OnceLock<mpsc::Sender<Vec<Garbage>>>,
@@ -117,6 +119,7 @@ impl Store {
             last_save_failed: false.into(),
             capture_is_congested: false.into(),
             pauses: 0.into(),
+            is_busy: false.into(),
             is_stopping: false.into(),
             collector: OnceLock::new(),
         })

@@ -1,5 +1,6 @@
 //! When snapshots are written: on request, at save points, as the log grows, and after a failure.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -184,18 +185,26 @@ impl Store {
         let start_waiters = std::mem::take(&mut self.saves.lock().start_waiters);
         let checkpoint = Checkpoint::begin(self)?;
         drop(start_waiters);
-        let work = || {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let spare_cores = cores.saturating_sub(self.engine.lock().config.io_threads).max(1);
+        let is_done = AtomicBool::new(false);
+        let work = |index: usize| {
             let mut worker = Worker::default();
-            while checkpoint.step(&mut worker) {
+            while !is_done.load(Relaxed) {
                 if self.is_stopping.load(Relaxed) {
                     checkpoint.abandon();
                 }
+                // A thread that shares a core with busy clients delays them by whole time slices.
+                if index >= spare_cores && self.is_busy.load(Relaxed) {
+                    std::thread::sleep(Duration::from_millis(2));
+                } else if !checkpoint.step(&mut worker) {
+                    is_done.store(true, Relaxed);
+                }
             }
         };
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         std::thread::scope(|scope| {
-            (1..threads).for_each(|_| drop(scope.spawn(work)));
-            work();
+            (1..cores.min(MAX_THREADS)).for_each(|index| drop(scope.spawn(move || work(index))));
+            work(0);
         });
         self.log.wait_until_written(checkpoint.logged_end)?;
         self.follow_snapshot(checkpoint.finish()?)

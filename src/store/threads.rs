@@ -9,6 +9,7 @@ use super::{Pause, Store, StoreError};
 use crate::keyspace::Garbage;
 
 const TICK: Duration = Duration::from_millis(100);
+const BUSY_COMMANDS_PER_TICK: u64 = 50;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Each tick, expiry may always take this long, and longer only while it finds much to delete.
@@ -79,6 +80,7 @@ impl Store {
     }
 
     fn run_ticks(&self) {
+        let mut commands_before = 0;
         loop {
             let mut saves = self.saves.lock();
             self.wake_ticker.wait_while_for(&mut saves, |_| !self.is_stopping.load(Relaxed), TICK);
@@ -86,7 +88,13 @@ impl Store {
             if self.is_stopping.load(Relaxed) {
                 return;
             }
-            self.with_engine(|engine| self.request_due_save(engine));
+            let commands = self.with_engine(|engine| {
+                self.request_due_save(engine);
+                engine.commands_run()
+            });
+            self.is_busy
+                .store(commands.abs_diff(commands_before) > BUSY_COMMANDS_PER_TICK, Relaxed);
+            commands_before = commands;
             self.sweep();
         }
     }
