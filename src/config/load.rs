@@ -51,6 +51,7 @@ impl Config {
             && !file.as_bytes().starts_with(b"-")
         {
             loader.read_files(Path::new(file))?;
+            loader.config.file = std::path::absolute(file).ok();
             args = rest;
         }
         match args {
@@ -64,6 +65,13 @@ impl Config {
             let line = take_option(&mut args)?;
             loader.apply(&line, Place::CommandLine)?;
         }
+        Ok(loader.config)
+    }
+
+    /// The settings that the file at `path` would give if it held `text`.
+    pub(super) fn from_text(path: &Path, text: &[u8]) -> Result<Self, ConfigError> {
+        let mut loader = Loader::default();
+        loader.read(path, Ok(text))?;
         Ok(loader.config)
     }
 }
@@ -111,8 +119,7 @@ impl Loader {
             .split(|&byte| byte == b'\n')
             .flat_map(|line| line.trim_ascii_end().split(|&byte| byte == b'\r'));
         for (line_number, line) in (1..).zip(lines) {
-            // Files that were joined have a byte order mark in the middle.
-            let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+            let line = trim_line(line);
             if !line.starts_with(b"#") {
                 self.apply(line, Place::File { path: path.into(), line_number })?;
             }
@@ -183,7 +190,12 @@ fn single(values: &[Vec<u8>]) -> Result<&[u8], String> {
     }
 }
 
-fn read_text(source: impl Read) -> io::Result<Vec<u8>> {
+/// Files that were joined have a byte order mark in the middle.
+pub(super) fn trim_line(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii()
+}
+
+pub(super) fn read_text(source: impl Read) -> io::Result<Vec<u8>> {
     let mut text = Vec::new();
     source.take(MAX_FILE_BYTES + 1).read_to_end(&mut text)?;
     if text.contains(&0) {

@@ -6,6 +6,7 @@
 mod field;
 mod file_name;
 mod load;
+mod rewrite;
 mod runtime;
 mod setting;
 mod syntax;
@@ -62,6 +63,8 @@ pub struct Config {
     pub repl_backlog_ttl_seconds: u64,
     pub old_replica_dialect: String,
     pub encodings: Encodings,
+    /// The config file that the server was started with, as an absolute path.
+    pub file: Option<PathBuf>,
     /// The values given to settings that have no effect here, kept only to be reported back.
     pub ignored_values: BTreeMap<&'static str, Vec<u8>>,
 }
@@ -218,6 +221,7 @@ impl Default for Config {
             repl_backlog_ttl_seconds: 3600,
             old_replica_dialect: "redis-7.4".into(),
             encodings: Encodings::default(),
+            file: None,
             ignored_values: BTreeMap::new(),
         }
     }

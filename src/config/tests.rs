@@ -17,7 +17,8 @@ fn load_file(text: impl AsRef<[u8]>, options: &[&str]) -> Result<Config, String>
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, text).unwrap();
     let path = file.path().to_str().unwrap();
-    load(&[&[path], options].concat()).map_err(|error| error.replace(path, "FILE"))
+    let config = load(&[&[path], options].concat()).map_err(|error| error.replace(path, "FILE"))?;
+    Ok(Config { file: None, ..config })
 }
 
 fn value(config: &Config, name: &str) -> String {

@@ -47,6 +47,11 @@ pub trait Host {
     /// Returns work to wait for, if the new settings are not in force at once.
     fn reconfigure(&self, old: &Config, new: &Config) -> Option<Deferred>;
 
+    /// Writes the settings to the config file at `path`. Dropping the result does not cancel it.
+    fn rewrite_config(&self, _path: &std::path::Path) -> Deferred {
+        NoHost::refuse()
+    }
+
     /// The result comes only if the server could not stop. With `force`, a failed save does not stop it.
     fn shut_down(&self, save: ShutdownSave, force: bool) -> Deferred;
 

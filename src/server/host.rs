@@ -48,6 +48,24 @@ impl Host for Server {
             .then(|| outcome_of(self.store.request_save(SaveKind::Rewrite), unmet))
     }
 
+    fn rewrite_config(&self, path: &std::path::Path) -> Deferred {
+        /// With the settings read under this lock, the last rewrite has the newest.
+        static REWRITING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+        let ((sender, rewritten), server, path) =
+            (oneshot::channel(), self.shared(), path.to_owned());
+        tokio::task::spawn_blocking(move || {
+            let _turn = REWRITING.lock();
+            let config = server.config.read().clone();
+            let outcome = config.rewrite(&path).map_err(|error| error.to_string());
+            match &outcome {
+                Ok(()) => tracing::info!("Rewrote {}", path.display()),
+                Err(reason) => tracing::warn!("Cannot rewrite {}: {reason}", path.display()),
+            }
+            sender.send(outcome)
+        });
+        outcome_of(rewritten, "Rewriting config file")
+    }
+
     fn shut_down(&self, save: ShutdownSave, force: bool) -> Deferred {
         let (refusal, refused) = oneshot::channel();
         let _ = self.stop_requests.send(StopRequest { save, force, refusal: Some(refusal) });

@@ -20,6 +20,7 @@ pub const COMMANDS: &[Command] = &[
         &[
             Command::control("config|get", -3, config_get),
             Command::control("config|set", -4, config_set).while_loading(false),
+            Command::control("config|rewrite", 2, config_rewrite),
             Command::control("config|resetstat", 2, config_resetstat),
             Command::control("config|help", 2, config_help),
         ],
@@ -123,6 +124,13 @@ fn config_set(call: &mut Call, args: Args) -> Outcome {
     Ok(())
 }
 
+fn config_rewrite(call: &mut Call, _: Args) -> Outcome {
+    let no_file = Error::new("ERR The server is running without a config file");
+    let work = call.host.rewrite_config(call.config.file.as_ref().ok_or(no_file)?);
+    call.reply_when_done(Some(work));
+    Ok(())
+}
+
 fn config_resetstat(call: &mut Call, _: Args) -> Outcome {
     (call.stats.commands, call.stats.error_replies) = (0, 0);
     call.db.stats = crate::keyspace::Stats { changes: call.db.stats.changes, ..Default::default() };
@@ -137,6 +145,8 @@ fn config_help(call: &mut Call, _: Args) -> Outcome {
         "    Give the settings whose names match, with their values.",
         "SET <name> <value> [<name> <value> ...]",
         "    Change all of these settings, or none.",
+        "REWRITE",
+        "    Make the config file say what is in force.",
         "RESETSTAT",
         "    Set the counters of INFO to zero.",
     ])
