@@ -50,13 +50,13 @@ const TEMPLATES: &str = r"
     INCREX <string> [BYINT <int>] [SATURATE] [LBOUND <int>] [UBOUND <int>] \
         [<lifetime> [ENX]|PERSIST] => x2
 
-    // Keys of their own, because Redis calls a whole result `embstr` where we say `int`.
+    // Keys of their own, never mutated, because Redis calls a whole result `embstr`, not `int`.
     <amount> = amount:<0..2>
     SET <amount> (@4 <long-float>|<value>)
-    INCRBYFLOAT <amount> <long-float> => x2
+    INCRBYFLOAT <amount> <long-float> => x2 fixed
     INCRBYFLOAT <key> nan => rare fixed
     PEXPIRETIME <amount> => millis
     INCREX <amount> [SATURATE] [LBOUND <long-float>] [UBOUND <long-float>] BYFLOAT <long-float> \
-        [<lifetime> [ENX]|PERSIST] => x2
-    INCREX <amount> (BYINT 2|BYFLOAT .5|SATURATE|LBOUND 0|UBOUND 9|ENX|PERSIST|<lifetime>)+
+        [<lifetime> [ENX]|PERSIST] => x2 fixed
+    INCREX <amount> (BYINT 2|BYFLOAT .5|SATURATE|LBOUND 0|UBOUND 9|ENX|PERSIST|<lifetime>)+ => fixed
 ";
