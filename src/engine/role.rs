@@ -5,6 +5,7 @@ use super::{Engine, Error, Journal, ReplayError};
 use crate::config::Address;
 use crate::keyspace::Keyspace;
 use crate::log::{HistoryId, StreamPlace};
+use crate::resp::encode;
 
 impl Engine {
     /// Takes the wanted role. It is called between units, and returns whether it did.
@@ -32,7 +33,10 @@ impl Engine {
             (Replay::new(self.journal.stream_db() as usize), self.keyspace.now_ms());
         self.keyspace.set_time(now_ms, false);
         self.keyspace.local.is_writing = false;
+        // What this server refuses its own clients does not bind its primary, whose PFCOUNT writes.
+        let admission = std::mem::take(&mut self.admission);
         let outcome = self.replay(units, 0, &mut replay);
+        self.admission = admission;
         self.keyspace.local.is_writing = true;
         self.keyspace.set_time(now_ms, true);
         let (whole_bytes, db) =
@@ -42,9 +46,11 @@ impl Engine {
         }
         if whole_bytes < replay.applied_bytes {
             // Half a transaction is no place in the primary's history, so only a full sync can follow.
-            self.journal.record_request(db, &units[whole_bytes..replay.applied_bytes]);
-            self.journal.end_unit(false);
+            // As a write in the new history, it keeps a restart from going back to the old.
+            let mut half = units[whole_bytes..replay.applied_bytes].to_vec();
+            encode::command(&mut half, &["EXEC"]);
             self.journal.branch(HistoryId::random());
+            self.journal.record_followed(&half, replay.session.db);
         }
         self.end_unit(true);
         self.serve_blocked();

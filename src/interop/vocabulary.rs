@@ -20,6 +20,8 @@ impl Dialect {
         let knowing: &[Dialect] = match &name.to_ascii_lowercase()[..] {
             b"function" | b"spublish" => FROM_7_0,
             b"xgroup" if has(4, &["ENTRIESREAD"]) => FROM_7_0,
+            b"expire" | b"pexpire" | b"expireat" | b"pexpireat" if rest.len() > 2 => FROM_7_0,
+            b"set" if has(2, &["NX"]) && has(2, &["GET"]) && self == Redis62 => FROM_7_0,
             b"xsetid" if rest.len() > 2 => FROM_7_0,
             b"hpexpireat" | b"hpersist" => FIELD_DEADLINES,
             b"hsetex" | b"hgetex" | b"hgetdel" | b"msetex" => NEWEST,

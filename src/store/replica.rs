@@ -45,8 +45,6 @@ pub struct FullSync {
     keyspace: Keyspace,
     file: SnapshotWriter,
     place: StreamPlace,
-    /// An RDB says nothing of its history's ancestors.
-    knows_ancestors: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -178,7 +176,7 @@ impl Store {
             return Err(Unloadable::Database(snapshot.databases() - 1).into());
         }
         let keyspace = snapshot.load(config.databases, &AtomicU64::default())?;
-        Ok(FullSync { keyspace, file: snapshot.into_writer(draft), place, knows_ancestors: true })
+        Ok(FullSync { keyspace, file: snapshot.into_writer(draft), place })
     }
 
     fn receive_rdb(
@@ -197,16 +195,25 @@ impl Store {
             repl_offset: position.repl_offset,
             db: loader.stream_db,
         };
-        Ok(FullSync { keyspace, file, place, knows_ancestors: false })
+        Ok(FullSync { keyspace, file, place })
     }
 
-    /// A replica's primary has started the history `id` where this server stands.
-    pub fn continue_as(&self, id: HistoryId, primary: &Address) {
+    /// The primary goes on from the position that was `offered`, in the history `id`.
+    pub fn continue_as(
+        &self,
+        id: HistoryId,
+        offered: Position,
+        primary: &Address,
+    ) -> Result<(), SyncError> {
         self.with_engine(|engine| {
-            if engine.follows(primary) && engine.journal.lineage().id != id {
+            if !engine.follows(primary) || engine.journal.position() != offered {
+                return Err(SyncError::Cancelled);
+            }
+            if offered.history != id {
                 engine.journal.branch(id);
             }
-        });
+            Ok(())
+        })
     }
 
     #[inline]
@@ -236,12 +243,16 @@ impl Store {
 }
 
 impl FullSync {
-    /// A Perdure that lost its folder has an unrelated history. A Redis has one after any restart,
-    /// so there only emptiness tells.
     fn would_wipe(&self, engine: &Engine) -> bool {
         let has_keys = |keyspace: &Keyspace| keyspace.totals().any(|totals| totals.keys > 0);
-        has_keys(&engine.keyspace)
-            && !self.place.lineage.is_related_to(engine.journal.lineage())
-            && (self.knows_ancestors || !has_keys(&self.keyspace))
+        let (StreamPlace { lineage, repl_offset, .. }, journal) = (&self.place, &engine.journal);
+        let is_other_data = if has_keys(&self.keyspace) {
+            // A history without ancestors is a Redis's, which starts a new one at every restart.
+            !lineage.ancestors.is_empty() && !lineage.is_related_to(journal.lineage())
+        } else {
+            // Only a primary that had all our writes can have deleted them.
+            !lineage.continues(journal.position(), *repl_offset)
+        };
+        is_other_data && has_keys(&engine.keyspace)
     }
 }

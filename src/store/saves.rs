@@ -94,7 +94,11 @@ impl Saves {
             .iter()
             .any(|point| changes >= point.changes.max(1) && seconds >= point.seconds);
         let (size, base) = (self.recovery_bytes(log_offset), self.last.file_bytes);
-        let percentage = config.auto_aof_rewrite_percentage;
+        // Only snapshots shorten the log that is kept for replicas alone, so those cannot be off.
+        let percentage = match config.auto_aof_rewrite_percentage {
+            0 if !config.appendonly => 100,
+            percentage => percentage,
+        };
         let has_grown = log_offset > 0
             && percentage > 0
             && size > config.auto_aof_rewrite_min_size.max(base)

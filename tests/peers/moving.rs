@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::agreement::CLOCK_TOLERANCE_MS;
 use crate::support::{Client, Content, Launch, Program, Server, now_ms};
-use crate::workload::{Command, Deadlines, Dialect, Workload, family_names};
+use crate::workload::{Deadlines, Dialect, Workload, family_names};
 
 const PEERS: [Program; 2] = [Program::Redis, Program::Valkey];
 const LIBRARY: &str = "#!lua name=kept\nredis.register_function('seven', function() return 7 end)";
@@ -13,12 +13,7 @@ const LIBRARY: &str = "#!lua name=kept\nredis.register_function('seven', functio
 fn fill(client: &mut Client, peer: Program, seed: u64) {
     let dialect = if peer == Program::Valkey { Dialect::Valkey } else { Dialect::Redis };
     let mut workload = Workload::of(&family_names(), dialect, seed, Deadlines::Far);
-    for commands in std::iter::repeat_with(|| workload.next(now_ms())).take(1000) {
-        let flushes = |command: &Command| command.template.contains("FLUSH");
-        if !commands.iter().any(|command| command.rule.blocks || flushes(command)) {
-            commands.iter().for_each(|command| drop(client.call(&command.args)));
-        }
-    }
+    workload.filling(1000, now_ms()).iter().for_each(|command| drop(client.call(&command.args)));
     for line in [
         "DEL timed feed",
         "HSET timed a 1 b 2",

@@ -12,11 +12,14 @@ mod inspecting;
 mod lifecycle;
 mod migrating;
 mod protocol;
+mod replication;
 mod saving;
 mod scanning;
 #[path = "../support/mod.rs"]
 mod support;
 mod transactions;
+#[path = "../workload/mod.rs"]
+mod workload;
 
 use support::{Client, Launch, Server};
 

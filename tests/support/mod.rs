@@ -5,6 +5,7 @@
 
 mod client;
 mod content;
+pub mod replicas;
 mod reply;
 mod server;
 pub mod tool;
@@ -15,7 +16,7 @@ use std::time::{Duration, Instant, SystemTime};
 pub use client::{Client, encode};
 pub use content::Content;
 pub use reply::{Reply, quote};
-pub use server::{Launch, Program, Server};
+pub use server::{Launch, Program, Server, listen};
 
 /// How long anything may take before it counts as hung. Generous, for loaded machines.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -67,6 +67,13 @@ impl Program {
     }
 }
 
+/// A listener on a free loopback port, and that port.
+pub fn listen() -> (TcpListener, u16) {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port");
+    let port = listener.local_addr().expect("a bound address").port();
+    (listener, port)
+}
+
 /// How to start a server.
 #[derive(Clone)]
 pub struct Launch {
@@ -74,11 +81,18 @@ pub struct Launch {
     config_file: Option<PathBuf>,
     settings: Vec<(String, String)>,
     environment: Vec<(String, OsString)>,
+    keeps_port: bool,
 }
 
 impl Launch {
     pub fn new(program: Program) -> Self {
-        Self { program, config_file: None, settings: Vec::new(), environment: Vec::new() }
+        Self {
+            program,
+            config_file: None,
+            settings: Vec::new(),
+            environment: Vec::new(),
+            keeps_port: false,
+        }
     }
 
     pub fn perdure() -> Self {
@@ -102,6 +116,12 @@ impl Launch {
         self
     }
 
+    /// For a server that others must find again after a restart.
+    pub fn keeping_port(mut self) -> Self {
+        self.keeps_port = true;
+        self
+    }
+
     /// Starts the server on an empty folder and waits until it serves.
     pub fn start(self) -> Server {
         let mut server = self.prepare();
@@ -114,7 +134,7 @@ impl Launch {
         // Not the system's temporary folder, which may be in memory, where a sync costs nothing.
         let home = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).expect("a temporary folder");
         fs::create_dir(home.path().join("data")).expect("a data folder");
-        Server { launch: self, home, port: 0, process: None }
+        Server { launch: self, home, port: 0, has_served: false, process: None }
     }
 }
 
@@ -123,6 +143,7 @@ pub struct Server {
     /// Holds the data folder and, beside it, the server's output.
     home: TempDir,
     port: u16,
+    has_served: bool,
     process: Option<Child>,
 }
 
@@ -131,7 +152,7 @@ impl Server {
         self.launch.program
     }
 
-    /// Changes with every start.
+    /// Changes with every start, unless the server is `keeping_port`.
     pub fn port(&self) -> u16 {
         self.port
     }
@@ -196,6 +217,7 @@ impl Server {
         for _ in 0..3 {
             self.spawn();
             if self.serves() {
+                self.has_served = true;
                 return;
             }
             if !self.output().contains("in use") {
@@ -218,9 +240,9 @@ impl Server {
     /// Starts a process without waiting for it.
     pub fn spawn(&mut self) {
         assert!(self.process.is_none() || self.has_exited(), "the server is already running");
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port");
-        self.port = listener.local_addr().expect("a bound address").port();
-        drop(listener);
+        if !(self.launch.keeps_port && self.has_served) {
+            self.port = listen().1;
+        }
         let output = File::create(self.home.path().join("output")).expect("an output file");
         let mut command = self.program().command();
         command.args(&self.launch.config_file);

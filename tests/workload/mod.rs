@@ -203,6 +203,13 @@ impl Workload {
         names.map(|name| String::from_utf8_lossy(name).to_lowercase()).collect()
     }
 
+    /// The commands of about `count` templates, none of which waits or empties a database.
+    pub fn filling(&mut self, count: usize, now_ms: u64) -> Vec<Command> {
+        let is_unfit = |it: &Command| it.rule.blocks || it.template.contains("FLUSH");
+        let templates = std::iter::repeat_with(|| self.next(now_ms)).take(count);
+        templates.filter(|commands| !commands.iter().any(is_unfit)).flatten().collect()
+    }
+
     /// The commands of one template. They leave a connection in database 0, outside a transaction.
     pub fn next(&mut self, now_ms: u64) -> Vec<Command> {
         self.draw.now_ms = now_ms;

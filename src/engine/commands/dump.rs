@@ -7,8 +7,8 @@ use crate::engine::args::{self, Options};
 use crate::engine::{Args, Call, Command, Error, Outcome};
 use crate::interop::Decoder;
 use crate::interop::dump::{self, PayloadError};
-use crate::keyspace::Expiry;
-use crate::value::ValueRef;
+use crate::keyspace::{Entry, Expiry};
+use crate::value::{Value, ValueRef};
 
 pub const COMMANDS: &[Command] =
     &[Command::read("dump", 2, dump), Command::write("restore", -4, restore)];
@@ -32,10 +32,15 @@ fn with_payload(value: ValueRef<'_>, family: Family, take: impl FnOnce(&[u8])) {
 }
 
 fn dump(call: &mut Call, args: Args) -> Outcome {
-    match call.db.lookup(args[1]) {
-        Some(entry) => with_payload(entry.value(), call.config.dialect, |it| call.reply.bulk(it)),
-        None => call.reply.null(),
-    }
+    let Some(value) = call.db.lookup(args[1]).map(Entry::value) else {
+        call.reply.null();
+        return Ok(());
+    };
+    let expiry_ms = call.db.expiry_ms();
+    let has_expired_fields = value.next_deadline_ms().is_some_and(|next_ms| next_ms < expiry_ms);
+    let live = has_expired_fields.then(|| value.to_value().remove_expired(expiry_ms, usize::MAX).0);
+    let value = live.as_ref().map_or(value, Value::as_ref);
+    with_payload(value, call.config.dialect, |payload| call.reply.bulk(payload));
     Ok(())
 }
 

@@ -57,8 +57,7 @@ pub async fn send(
     let place = producer.await.map_err(|error| error.to_string()).flatten().map_err(failed)?;
     let StreamPlace { lineage, repl_offset, .. } = place;
     if has_end_mark && !replica.greeting.wants_snapshot_only {
-        // A replica misses an end mark that has commands right behind it.
-        replica.first_ack.notified().await;
+        replica.wait_for_first_ack().await?;
     }
     replica
         .server

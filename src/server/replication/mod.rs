@@ -96,7 +96,7 @@ impl Replica {
 impl Replication {
     /// Follows the primary that `config` names, if any. Returns whether that changed anything.
     pub fn retarget(&self, config: &Config, is_requested: bool) -> bool {
-        let upstream = &mut self.state.lock().upstream;
+        let State { upstream, asked_at, refused_at, .. } = &mut *self.state.lock();
         match (&mut *upstream, &config.replicaof) {
             (None, None) => return false,
             (Some(current), Some(address)) if current.address == *address => {
@@ -107,6 +107,8 @@ impl Replication {
                 current.link = Link::Connecting;
             }
             (_, address) => {
+                // Another primary's offsets may be lower.
+                (*asked_at, *refused_at) = (None, None);
                 *upstream = address.clone().map(|address| Upstream {
                     address,
                     link: Link::Connecting,
@@ -118,7 +120,7 @@ impl Replication {
                 });
             }
         }
-        self.retargeted.notify_one();
+        self.retargeted.notify_waiters();
         self.acknowledged.notify_waiters();
         true
     }
@@ -127,7 +129,7 @@ impl Replication {
     pub fn drop_link(&self) -> bool {
         let is_up =
             self.state.lock().upstream.as_ref().is_some_and(|upstream| upstream.link == Link::Up);
-        is_up.then(|| self.retargeted.notify_one()).is_some()
+        is_up.then(|| self.retargeted.notify_waiters()).is_some()
     }
 
     pub fn has_replicas(&self) -> bool {

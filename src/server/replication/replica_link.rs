@@ -39,9 +39,7 @@ pub(super) struct Attached<'a> {
     pub server: &'a Arc<Server>,
     client_id: u64,
     pub greeting: Greeting,
-    pub timeout: Duration,
-    /// After an end mark, nothing more is sent until the replica has spoken.
-    pub first_ack: Notify,
+    first_ack: Notify,
 }
 
 /// Takes over a connection that has sent SYNC or PSYNC, until the replica goes or is dropped.
@@ -68,6 +66,12 @@ pub async fn serve_replica(
     }
     let name = format!("{peer}:{}", request.greeting.port);
     let attached = Attached::new(server, client_id, peer, request.greeting.clone());
+    match attached.dialect() {
+        Some(dialect) if !attached.greeting.names_its_version() => tracing::warn!(
+            "Replica {name} does not say what it is, and is taken for {dialect}. If that is wrong, set `old-replica-dialect`"
+        ),
+        _ => tracing::info!("Replica {name} has connected"),
+    }
     let outcome = tokio::select! {
         outcome = attached.send(&request, writer) => outcome,
         outcome = attached.listen(input, reader, request.is_psync) => outcome,
@@ -99,8 +103,11 @@ impl<'a> Attached<'a> {
         server.replication.state.lock().replicas.push(replica);
         server.store.log.add_recent_reader();
         server.review_replicas(Some(sent));
-        let timeout = Duration::from_secs(server.config.read().repl_timeout_seconds);
-        Self { server, client_id, greeting, timeout, first_ack: Notify::new() }
+        Self { server, client_id, greeting, first_ack: Notify::new() }
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(self.server.config.read().repl_timeout_seconds)
     }
 
     /// The newest dialect that the replica may speak; `None` for a Perdure or a tool.
@@ -124,7 +131,29 @@ impl<'a> Attached<'a> {
         // The limit is on a silence, not on the whole of a large write.
         for piece in bytes.chunks(1 << 20) {
             let write = async { writer.write_all(piece).await.and(writer.flush().await) };
-            tokio::time::timeout(self.timeout, write).await.map_err(|_| Dropped::Silent)??;
+            tokio::pin!(write);
+            // A replica that is loading its snapshot reads nothing, but it sends newlines.
+            loop {
+                match tokio::time::timeout(self.timeout(), &mut write).await {
+                    Ok(written) => break written?,
+                    Err(_) if self.is_silent() => return Err(Dropped::Silent),
+                    Err(_) => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn is_silent(&self) -> bool {
+        self.update(|replica| replica.last_heard).elapsed() >= self.timeout()
+    }
+
+    /// A replica misses an end mark that has commands right behind it.
+    pub async fn wait_for_first_ack(&self) -> Result<(), Dropped> {
+        while tokio::time::timeout(self.timeout(), self.first_ack.notified()).await.is_err() {
+            if self.is_silent() {
+                return Err(Dropped::Silent);
+            }
         }
         Ok(())
     }
@@ -230,13 +259,11 @@ impl<'a> Attached<'a> {
                 continue;
             }
             match tokio::time::timeout(super::TICK * 5, input.receive(reader)).await {
-                Ok(received) => received?,
-                Err(_)
-                    if sends_acks
-                        && self.update(|replica| {
-                            replica.is_online && replica.last_heard.elapsed() > self.timeout
-                        }) =>
-                {
+                Ok(received) => {
+                    received?;
+                    self.update(|replica| replica.last_heard = Instant::now());
+                }
+                Err(_) if sends_acks && self.update(|it| it.is_online) && self.is_silent() => {
                     return Err(Dropped::Silent);
                 }
                 Err(_) => {}
@@ -255,7 +282,6 @@ impl<'a> Attached<'a> {
         };
         let (applied, synced) = (offset_after(b"ack"), offset_after(b"fack"));
         self.update(|replica| {
-            replica.last_heard = Instant::now();
             (replica.applied, replica.synced) =
                 (replica.applied.max(applied.unwrap_or(0)), replica.synced.max(synced));
         });

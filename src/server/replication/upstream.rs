@@ -44,6 +44,7 @@ type Ack = (u64, u64);
 pub async fn follow_primaries(server: Arc<Server>) {
     server.wait_until(|store| store.is_loaded()).await;
     loop {
+        let retargeted = server.replication.retargeted.notified();
         let address = {
             let upstream = &server.replication.state.lock().upstream;
             upstream
@@ -51,7 +52,6 @@ pub async fn follow_primaries(server: Arc<Server>) {
                 .filter(|upstream| upstream.link != Link::Halted)
                 .map(|upstream| upstream.address.clone())
         };
-        let retargeted = server.replication.retargeted.notified();
         let Some(address) = address else {
             retargeted.await;
             continue;
@@ -106,7 +106,7 @@ impl Follower<'_> {
             (self.update(|upstream| upstream.needs_full_sync) != Some(true)).then_some(position);
         match psync::handshake(&mut client, &introduction, offered).await? {
             Start::Continue(id) => {
-                self.server.store.continue_as(id, &self.address);
+                self.server.store.continue_as(id, position, &self.address)?;
                 position.history = id;
                 tracing::info!("Following {} from offset {}", self.address, position.repl_offset);
             }
