@@ -3,6 +3,7 @@
 //! One table describes them for the config file, the command line, CONFIG and the manual. A
 //! directive outside the table is refused, because ignoring it might cost safety or data.
 
+mod clients;
 mod field;
 mod file_name;
 mod load;
@@ -17,6 +18,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+pub use clients::{Mode, OutputLimit, OutputLimits};
 pub use file_name::{FileName, RdbName};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +35,11 @@ pub struct Config {
     pub loglevel: LogLevel,
     pub proto_max_bulk_len: usize,
     pub client_query_buffer_limit: usize,
+    pub output_limits: OutputLimits,
+    pub maxclients: usize,
+    pub timeout_seconds: u64,
+    pub unixsocket: Option<Vec<u8>>,
+    pub unixsocketperm: Mode,
     pub dir: PathBuf,
     pub dbfilename: RdbName,
     pub appendfilename: FileName,
@@ -191,6 +198,11 @@ impl Default for Config {
             loglevel: LogLevel::Notice,
             proto_max_bulk_len: 512 << 20,
             client_query_buffer_limit: 1 << 30,
+            output_limits: OutputLimits::default(),
+            maxclients: 10_000,
+            timeout_seconds: 0,
+            unixsocket: None,
+            unixsocketperm: Mode::default(),
             dir: ".".into(),
             dbfilename: RdbName::Unset,
             appendfilename: FileName::new("appendonly.aof"),

@@ -13,6 +13,9 @@ use crate::value::Kind;
 pub struct Block {
     /// `None` waits for ever.
     pub timeout: Option<Duration>,
+    /// CLIENT REPLY has turned the reply off.
+    pub(super) is_silent: bool,
+    retry_at_ms: Option<u64>,
     keys: Vec<Box<[u8]>>,
     kind: Kind,
     on_any_change: bool,
@@ -48,6 +51,8 @@ impl Block {
     pub fn new(keys: &[&[u8]], kind: Kind, timeout: Option<Duration>) -> Self {
         Self {
             timeout,
+            is_silent: false,
+            retry_at_ms: None,
             keys: keys.iter().map(|&key| key.into()).collect(),
             kind,
             on_any_change: false,
@@ -60,6 +65,11 @@ impl Block {
     /// Also run again when a key is deleted or takes another type, as XREADGROUP does.
     pub fn on_any_change(self) -> Self {
         Self { on_any_change: true, ..self }
+    }
+
+    /// Also run again at this time, when the outcome may differ though no key has changed.
+    pub fn retry_at(self, retry_at_ms: Option<u64>) -> Self {
+        Self { retry_at_ms, ..self }
     }
 
     /// Run again with these arguments, such as with `$` replaced by the id it stood for.
@@ -83,26 +93,42 @@ impl Block {
 
 impl Engine {
     /// Must follow the `run` that returned `block` without the lock being released between.
+    /// Returns when to call `retry_if_due`.
     pub fn park(
         &mut self,
         block: Box<Block>,
         session: &Session,
         protocol: Protocol,
         link: Box<dyn Link>,
-    ) {
+    ) -> Option<Duration> {
+        let retry_in = self.time_to_retry(&block);
         block
             .keys
             .iter()
             .for_each(|key| self.keyspace.interests.block(session.db, key, session.id));
         self.blocked.insert(session.id, Waiter { block, db: session.db, protocol, link });
-        self.stats.blocked_clients += 1;
+        retry_in
+    }
+
+    /// Runs a waiting command again if its time has come. Returns when to call this next.
+    pub fn retry_if_due(&mut self, client: u64) -> Option<Duration> {
+        if self.blocked.get(&client)?.block.retry_at_ms? <= self.keyspace.now_ms() {
+            self.retry(client);
+            self.serve_blocked();
+        }
+        self.time_to_retry(&self.blocked.get(&client)?.block)
+    }
+
+    fn time_to_retry(&self, block: &Block) -> Option<Duration> {
+        let left_ms = block.retry_at_ms?.saturating_sub(self.keyspace.now_ms());
+        Some(Duration::from_millis(left_ms.max(1)))
     }
 
     /// Ends a client's wait, and returns the reply for a timeout unless it has been served.
     pub fn unpark(&mut self, client: u64) -> Option<Vec<u8>> {
         let waiter = self.blocked.remove(&client)?;
         self.leave_queues(client, &waiter);
-        Some(waiter.block.timeout_reply)
+        Some(if waiter.block.is_silent { Vec::new() } else { waiter.block.timeout_reply })
     }
 
     pub(super) fn unblock_all(&mut self, error: &super::Error) {
@@ -140,7 +166,10 @@ impl Engine {
 
     /// Returns whether the client has left its queues.
     fn retry(&mut self, id: u64) -> bool {
-        let waiter = self.blocked.remove(&id).expect("a queued client is blocked");
+        if self.clients.get(id).is_some_and(|record| record.interruption.is_some()) {
+            return false;
+        }
+        let mut waiter = self.blocked.remove(&id).expect("a queued client is blocked");
         if waiter.link.is_gone() {
             self.leave_queues(id, &waiter);
             return true;
@@ -158,13 +187,18 @@ impl Engine {
         );
         self.stats.commands -= 1;
         let wait_offset = self.end_unit(true);
-        if let Flow::Block(_) = flow {
+        if let Flow::Block(again) = flow {
+            if std::mem::replace(&mut waiter.block.retry_at_ms, again.retry_at_ms)
+                != again.retry_at_ms
+            {
+                self.clients.get(id).inspect(|record| record.bell.ring());
+            }
             self.blocked.insert(id, waiter);
             return false;
         }
         self.leave_queues(id, &waiter);
         waiter.link.deliver(Served {
-            reply: reply.bytes,
+            reply: if waiter.block.is_silent { Vec::new() } else { reply.bytes },
             wait_offset,
             repl_offset: self.journal.repl_offset(),
         });
@@ -177,6 +211,6 @@ impl Engine {
             .keys
             .iter()
             .for_each(|key| self.keyspace.interests.unblock(waiter.db, key, id));
-        self.stats.blocked_clients -= 1;
+        self.resume(id);
     }
 }

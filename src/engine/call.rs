@@ -27,6 +27,7 @@ pub struct Call<'a> {
     pub random: &'a mut fastrand::Rng,
     pub session: &'a mut Session,
     pub stats: &'a mut Stats,
+    pub clients: &'a mut super::clients::Clients,
     pub host: &'a dyn Host,
     /// The command's name in the table, for error texts.
     pub name: &'static str,
@@ -47,6 +48,10 @@ pub enum Flow {
     Block(Box<Block>),
     /// Send the answer or an error once the host has finished.
     Await(Deferred),
+    /// Answer once enough replicas have the client's writes.
+    Wait(super::Wait),
+    /// The next request has not run, because CLIENT PAUSE holds it back for this long.
+    Paused(std::time::Duration),
     /// The client is a replica from here on.
     Replicate(Box<SyncRequest>),
 }

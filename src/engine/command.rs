@@ -155,6 +155,20 @@ impl Command {
         Self { while_loading, ..self }
     }
 
+    pub(super) const fn replayed(self) -> Self {
+        Self { is_replayed: true, ..self }
+    }
+
+    /// Whether it passes a message on to replicas.
+    pub(super) fn publishes(&self) -> bool {
+        self.is_control && self.is_replayed
+    }
+
+    /// Whether it may move the replication offset, which a pause of writes prevents.
+    pub(super) fn adds_to_stream(&self) -> bool {
+        self.access != Access::Read || self.publishes() || self.name == "pfcount"
+    }
+
     pub(super) const fn before_auth(self) -> Self {
         Self { before_auth: true, ..self }
     }

@@ -1,5 +1,6 @@
 //! Takes a request from its checks, through its handler, into the journal.
 
+use super::clients::{self, Traffic};
 use super::command::{Action, InTransaction};
 use super::{
     Access, Admission, Call, Command, Context, Engine, Error, Flow, Host, Outcome, Plan, Session,
@@ -27,32 +28,47 @@ impl Engine {
         host: &dyn Host,
     ) -> (usize, Flow) {
         let mut client = Client { session, reply, host };
-        let reply_limit = client.reply.bytes.len() + MAX_BATCH_REPLY_BYTES;
+        let batch_start = client.reply.bytes.len();
         self.keyspace.select(client.session.db);
         plan.prefetch(&self.keyspace);
-        let mut used_bytes = 0;
+        let (mut used_bytes, mut commands, mut flow) = (0, 0, Flow::Continue);
         for (request, command) in plan.iter() {
+            if self.clients.is_paused(self.keyspace.now_ms())
+                && let Some(length) = command.and_then(|it| self.held_for(it, client.session))
+            {
+                flow = Flow::Paused(length);
+                break;
+            }
             used_bytes += request.bytes.len();
             if request.args.is_empty() {
                 continue;
             }
             let changes = self.keyspace.stats.changes;
-            let flow = self.dispatch(request, command, &mut client);
+            let reply_start = client.reply.bytes.len();
+            client.session.last_command = command.map(|command| command.name);
+            commands += 1;
+            flow = self.dispatch(request, command, &mut client);
             let wait_offset = self.end_unit(true);
             client.session.wait_offset = client.session.wait_offset.max(wait_offset);
             if self.keyspace.stats.changes != changes {
                 client.session.last_write_repl_offset = self.journal.repl_offset();
             }
             self.serve_blocked();
+            if self.needs_follow_up(client.session) {
+                self.follow_up(client.session, client.reply, reply_start, &mut flow);
+            }
             // What is admitted depends on the role, and is decided once for a batch.
             if self.settle_role()
                 || !matches!(flow, Flow::Continue)
-                || client.reply.bytes.len() > reply_limit
+                || client.reply.bytes.len() > batch_start + MAX_BATCH_REPLY_BYTES
             {
-                return (used_bytes, flow);
+                break;
             }
         }
-        (used_bytes, Flow::Continue)
+        let output_bytes = (client.reply.bytes.len() - batch_start) as u64;
+        let traffic = Traffic { commands, input_bytes: used_bytes as u64, output_bytes };
+        self.end_batch(client.session, client.reply, &flow, traffic);
+        (used_bytes, flow)
     }
 
     #[inline]
@@ -75,10 +91,18 @@ impl Engine {
         if let Err(error) = self.admit(command, request, client.session) {
             return self.refuse(error, Some(command), client);
         }
+        if client.session.is_subscribed
+            && !client.reply.is_resp3()
+            && let Err(error) = clients::check_while_subscribed(command)
+        {
+            return self.refuse(error, Some(command), client);
+        }
         match &mut client.session.transaction {
             Some(transaction) if command.in_transaction == InTransaction::Queued => {
                 if !transaction.failed {
                     transaction.requests.extend_from_slice(request.bytes);
+                    transaction.len += 1;
+                    transaction.adds_to_stream |= command.adds_to_stream();
                     transaction.access = transaction.access.max(command.access);
                 }
                 client.reply.status("QUEUED");
@@ -155,7 +179,9 @@ impl Engine {
         let changed = self.keyspace.stats.changes != changes;
         if self.keyspace.has_due() {
             if changed
-                || (self.admission.check(Access::Delete).is_ok() && !self.journal.is_replica())
+                || (self.admission.check(Access::Delete).is_ok()
+                    && !self.journal.is_replica()
+                    && !self.clients.is_paused(self.keyspace.now_ms()))
             {
                 self.keyspace.reap_due(changed);
             }
@@ -196,6 +222,7 @@ impl Engine {
             random: &mut self.random,
             session: client.session,
             stats: &mut self.stats,
+            clients: &mut self.clients,
             host: client.host,
             name: command.name,
             journal: &mut self.journal,

@@ -73,14 +73,13 @@ pub trait Host {
         false
     }
 
-    fn wait(&self, _wait: super::Wait) -> Deferred {
-        NoHost::refuse()
+    /// Closes the link to the primary, which is then made again. Returns whether there was one.
+    fn drop_primary_link(&self) -> bool {
+        false
     }
 
     /// Adds the fields that only the host knows.
     fn describe(&self, info: &mut Info, standing: &Standing);
-
-    fn reset_stats(&self);
 }
 
 /// The host of an engine that only replays a log or runs data commands.
@@ -118,6 +117,4 @@ impl Host for NoHost {
     }
 
     fn describe(&self, _: &mut Info, _: &Standing) {}
-
-    fn reset_stats(&self) {}
 }

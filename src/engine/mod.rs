@@ -7,6 +7,7 @@ mod acl;
 mod args;
 mod blocking;
 mod call;
+mod clients;
 mod command;
 mod commands;
 mod dispatch;
@@ -26,6 +27,7 @@ pub mod table;
 pub use acl::{Acl, Context, UserId};
 pub use blocking::{Block, Link, Served};
 pub use call::{Args, Call, Flow, Outcome};
+pub use clients::{Bell, Endpoints, Interruption};
 pub use command::{Access, Command, Keys};
 pub use commands::Migration;
 pub use effects::Effects;
@@ -55,6 +57,7 @@ pub struct Engine {
     pub replicas: usize,
     /// A full sync is being put in place, and a change of role waits for that.
     pub role_is_held: bool,
+    clients: clients::Clients,
     effects: Effects,
     blocked: blocking::Blocked,
     random: fastrand::Rng,
@@ -77,7 +80,6 @@ pub enum Admission {
 pub struct Stats {
     commands: u64,
     error_replies: u64,
-    blocked_clients: usize,
 }
 
 impl Admission {
@@ -106,6 +108,7 @@ impl Engine {
             acl: Acl::default(),
             config,
             admission: Admission::All,
+            clients: clients::Clients::default(),
             effects: Effects::default(),
             blocked: blocking::Blocked::default(),
             random: fastrand::Rng::new(),
@@ -129,7 +132,9 @@ impl Engine {
 
     /// One step of active expiry.
     pub fn sweep(&mut self) -> Sweep {
-        if self.admission.check(Access::Delete).is_err() {
+        if self.admission.check(Access::Delete).is_err()
+            || self.clients.is_paused(self.keyspace.now_ms())
+        {
             return Sweep { wrapped: true, ..Sweep::default() };
         }
         let sweep = self.keyspace.sweep();
@@ -137,11 +142,5 @@ impl Engine {
         self.end_unit(false);
         self.serve_blocked();
         sweep
-    }
-
-    /// Forgets a client that has gone.
-    pub fn disconnect(&mut self, session: &mut Session) {
-        session.unwatch(&mut self.keyspace);
-        self.unpark(session.id);
     }
 }

@@ -42,6 +42,10 @@ impl<'a> Plan<'a> {
         })
     }
 
+    pub fn may_publish(&self) -> bool {
+        self.commands.iter().flatten().any(|command| command.publishes())
+    }
+
     #[inline]
     pub(super) fn iter(&self) -> impl Iterator<Item = (Request<'a>, Option<&'static Command>)> {
         self.batch.iter().zip(self.commands.iter().copied())

@@ -19,12 +19,33 @@ pub struct Session {
     pub(super) transaction: Option<Transaction>,
     pub(super) is_executing_transaction: bool,
     pub(super) watched: Vec<Watched>,
+    pub(super) last_command: Option<&'static str>,
+    pub(super) is_subscribed: bool,
+    /// Its reads do not count as uses of a key.
+    pub(super) has_no_touch: bool,
+    pub(super) replies: Replies,
+    /// It has killed itself, and gets one more reply.
+    pub(super) is_closing: bool,
+    /// Set with the two above, so that other clients' requests test just this.
+    pub(super) needs_follow_up: bool,
+}
+
+/// What CLIENT REPLY has asked for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Replies {
+    #[default]
+    On,
+    Off,
+    SkipNext,
+    SkipThis,
 }
 
 /// The commands queued since MULTI.
 #[derive(Default)]
 pub(super) struct Transaction {
     pub requests: Vec<u8>,
+    pub len: usize,
+    pub adds_to_stream: bool,
     /// The most that any of them needs.
     pub access: Access,
     /// One was refused, so EXEC will be too.

@@ -106,6 +106,12 @@ impl Reply {
         encode::line(&mut self.bytes, marker, len as i64);
     }
 
+    /// An array that is no reply to a request.
+    pub fn push(&mut self, len: usize) {
+        let marker = if self.is_resp3() { b'>' } else { b'*' };
+        encode::line(&mut self.bytes, marker, len as i64);
+    }
+
     pub fn map(&mut self, pairs: usize) {
         if self.is_resp3() {
             encode::line(&mut self.bytes, b'%', pairs as i64);

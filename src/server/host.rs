@@ -1,7 +1,5 @@
 //! The server's answers to the engine's commands.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use tokio::sync::oneshot;
 
 use super::lifecycle::StopRequest;
@@ -91,9 +89,8 @@ impl Host for Server {
         (confirmed.is_enough || at_once).then(|| confirmed.reply(reply)).is_some()
     }
 
-    fn wait(&self, wait: Wait) -> Deferred {
-        let server = self.shared();
-        Box::pin(async move { server.wait_for_replicas(wait).await })
+    fn drop_primary_link(&self) -> bool {
+        self.replication.drop_link()
     }
 
     fn describe(&self, info: &mut Info, standing: &Standing) {
@@ -106,24 +103,14 @@ impl Host for Server {
                 .add("uptime_in_seconds", uptime_seconds)
                 .add("uptime_in_days", uptime_seconds / 86_400);
         }
-        if let Some(mut fields) = info.section(Section::Clients) {
-            fields.add("connected_clients", self.connected_clients.load(Relaxed));
-        }
         if let Some(mut fields) = info.section(Section::Memory) {
             fields.bytes(
                 "used_memory_rss",
                 memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem),
             );
         }
-        if let Some(mut fields) = info.section(Section::Stats) {
-            fields.add("total_connections_received", self.connections_received.load(Relaxed));
-        }
         self.store.describe(info, standing);
         self.describe_replication(info, standing);
-    }
-
-    fn reset_stats(&self) {
-        self.connections_received.store(0, Relaxed);
     }
 }
 

@@ -1,23 +1,53 @@
 //! Opens the listening sockets and admits clients.
 
+use std::fs::{self, Permissions};
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
+use socket2::{Domain, SockAddr, SockRef, Socket, TcpKeepalive, Type};
 use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 
+use super::transport::Transport;
 use super::{ServeError, Server, connection};
 use crate::config::Config;
+use crate::engine::Endpoints;
 
 const DENIED: &str = "-DENIED Perdure is running in protected mode: it has no password, so it accepts \
     connections from the loopback interface only. Set one with `requirepass`. If the network is \
     trusted, you can set `protected-mode no` instead.\r\n";
 
-pub fn bind_all(config: &Config) -> Result<Vec<TcpListener>, ServeError> {
+pub enum Listener {
+    Tcp(TcpListener),
+    Unix(UnixListener, SocketFile),
+}
+
+/// Removes a Unix socket's file when the server stops.
+pub struct SocketFile(Box<Path>);
+
+impl Drop for SocketFile {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+impl Listener {
+    pub fn address(&self) -> io::Result<String> {
+        match self {
+            Self::Tcp(listener) => Ok(listener.local_addr()?.to_string()),
+            Self::Unix(_, file) => Ok(file.0.display().to_string()),
+        }
+    }
+}
+
+pub fn bind_all(config: &Config) -> Result<Vec<Listener>, ServeError> {
     // Each client takes a descriptor, and the log must not be left without one.
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
@@ -25,7 +55,7 @@ pub fn bind_all(config: &Config) -> Result<Vec<TcpListener>, ServeError> {
     for typed in config.bind.iter().filter(|_| config.port != 0) {
         let address = typed.strip_prefix('-').unwrap_or(typed);
         match bind(address, config) {
-            Ok(listener) => listeners.push(listener),
+            Ok(listener) => listeners.push(Listener::Tcp(listener)),
             Err(error) if address != typed && error.kind() != io::ErrorKind::AddrInUse => {
                 tracing::debug!("Not listening on {address}: {error}");
             }
@@ -37,6 +67,11 @@ pub fn bind_all(config: &Config) -> Result<Vec<TcpListener>, ServeError> {
                 });
             }
         }
+    }
+    if let Some(path) = &config.unixsocket {
+        let path = Path::new(std::ffi::OsStr::from_bytes(path));
+        let failed = |source| ServeError::UnixSocket { path: path.into(), source };
+        listeners.push(bind_unix(path, config).map_err(failed)?);
     }
     if listeners.is_empty() { Err(ServeError::NoListener) } else { Ok(listeners) }
 }
@@ -61,14 +96,37 @@ fn bind(host: &str, config: &Config) -> io::Result<TcpListener> {
     TcpListener::from_std(socket.into())
 }
 
-pub async fn accept(listener: TcpListener, server: Arc<Server>) {
+/// A socket left by a crash is replaced. A live one, or any other file, is not.
+fn bind_unix(path: &Path, config: &Config) -> io::Result<Listener> {
+    let is_socket = fs::symlink_metadata(path).is_ok_and(|found| found.file_type().is_socket());
+    let is_refusal = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
+    if is_socket && std::os::unix::net::UnixStream::connect(path).is_err_and(is_refusal) {
+        fs::remove_file(path)?;
+    }
+    let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&SockAddr::unix(path)?)?;
+    let file = SocketFile(path.into());
+    // Nobody can connect before `listen`, and so not before the permissions hold.
+    if config.unixsocketperm.0 != 0 {
+        fs::set_permissions(path, Permissions::from_mode(config.unixsocketperm.0))?;
+    }
+    socket.listen(config.tcp_backlog.try_into().unwrap_or(i32::MAX))?;
+    Ok(Listener::Unix(UnixListener::from_std(std::os::fd::OwnedFd::from(socket).into())?, file))
+}
+
+pub async fn accept(listener: Listener, server: Arc<Server>) {
     loop {
-        match listener.accept().await {
-            Ok((stream, peer)) => drop(tokio::spawn(admit(stream, peer, server.clone()))),
-            Err(error) => {
-                tracing::warn!("Cannot accept a client: {error}");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
+        let accepted = match &listener {
+            Listener::Tcp(listener) => (listener.accept().await)
+                .map(|(stream, peer)| tokio::spawn(admit(stream, peer, server.clone()))),
+            Listener::Unix(listener, file) => listener.accept().await.map(|(stream, _)| {
+                tokio::spawn(admit_unix(stream, format!("{}:0", file.0.display()), server.clone()))
+            }),
+        };
+        if let Err(error) = accepted {
+            tracing::warn!("Cannot accept a client: {error}");
+            tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
 }
@@ -89,9 +147,17 @@ async fn admit(mut stream: TcpStream, peer: SocketAddr, server: Arc<Server>) -> 
         SockRef::from(&stream)
             .set_tcp_keepalive(&TcpKeepalive::new().with_time(idle).with_interval(interval))?;
     }
-    connection::serve(stream, &server)
+    let (local, descriptor) = (stream.local_addr()?.to_string(), stream.as_raw_fd());
+    let endpoints = Endpoints { peer: peer.to_string(), local, descriptor, is_unix: false };
+    connection::serve(Transport::tcp(stream), endpoints, &server)
         .await
         .inspect_err(|error| tracing::debug!("Client {peer}: {error}"))
+}
+
+async fn admit_unix(stream: UnixStream, address: String, server: Arc<Server>) -> io::Result<()> {
+    let descriptor = stream.as_raw_fd();
+    let endpoints = Endpoints { peer: address.clone(), local: address, descriptor, is_unix: true };
+    connection::serve(Transport::unix(stream), endpoints, &server).await
 }
 
 fn is_denied(config: &Config, peer: SocketAddr) -> bool {

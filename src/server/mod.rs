@@ -10,9 +10,9 @@ mod migrate;
 mod replication;
 #[cfg(test)]
 mod tests;
+mod transport;
 
 use std::io;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Weak};
 use std::time::{Instant, SystemTime};
 
@@ -36,6 +36,8 @@ pub enum ServeError {
         "cannot listen on {address}, port {port}: {source}. Choose another with --port or --bind."
     )]
     Listen { address: String, port: u16, source: io::Error },
+    #[error("cannot listen on {}: {source}. Choose another `unixsocket`.", .path.display())]
+    UnixSocket { path: std::path::PathBuf, source: io::Error },
     #[error("there is nowhere to listen: `port` is 0, or no address in `bind` is available")]
     NoListener,
     #[error("cannot start: {0}")]
@@ -53,9 +55,6 @@ struct Server {
     stop_requests: mpsc::UnboundedSender<lifecycle::StopRequest>,
     run_id: String,
     started: Instant,
-    last_client_id: AtomicU64,
-    connected_clients: AtomicUsize,
-    connections_received: AtomicU64,
 }
 
 /// Serves until a signal or SHUTDOWN stops it. `config.dir` is created if need be.
@@ -100,9 +99,6 @@ impl Server {
             stop_requests,
             run_id: hex::encode(random_bytes::<20>()),
             started: Instant::now(),
-            last_client_id: 0.into(),
-            connected_clients: 0.into(),
-            connections_received: 0.into(),
         });
         Ok((server, requested_stops))
     }
@@ -147,12 +143,8 @@ async fn relay_progress(server: Arc<Server>) {
     }
 }
 
-fn announce(config: &Config, listeners: &[tokio::net::TcpListener]) {
-    let addresses: Vec<_> = listeners
-        .iter()
-        .flat_map(|listener| listener.local_addr())
-        .map(|address| address.to_string())
-        .collect();
+fn announce(config: &Config, listeners: &[listener::Listener]) {
+    let addresses: Vec<_> = listeners.iter().flat_map(listener::Listener::address).collect();
     let durability = match (config.appendonly, config.appendfsync) {
         (true, Fsync::Always) => "Every write is synced to disk before it is acknowledged",
         (true, Fsync::Everysec) => {

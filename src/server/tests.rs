@@ -40,7 +40,7 @@ fn a_stalled_disk_holds_writers_back_in_bounded_memory_while_reads_go_on() {
     let socket = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = socket.local_addr().unwrap();
     runtime.block_on(async { server.spawn_tasks() });
-    runtime.spawn(listener::accept(socket, server.clone()));
+    runtime.spawn(listener::accept(listener::Listener::Tcp(socket), server.clone()));
     let store = std::thread::spawn({
         let server = server.clone();
         move || server.store.run()

@@ -95,6 +95,7 @@ impl Store {
             self.is_busy
                 .store(commands.abs_diff(commands_before) > BUSY_COMMANDS_PER_TICK, Relaxed);
             commands_before = commands;
+            self.with_engine(|engine| engine.tend_clients());
             self.sweep();
         }
     }

@@ -2,6 +2,7 @@
 
 use subtle::ConstantTimeEq;
 
+use super::client::parse_name;
 use crate::engine::args::{self, Keyword};
 use crate::engine::command::InTransaction::Immediate;
 use crate::engine::{Args, Call, Command, Error, Flow, Outcome, REDIS_VERSION, Session};
@@ -17,19 +18,13 @@ pub const COMMANDS: &[Command] = &[
     Command::control("hello", -1, hello).before_auth(),
     Command::control("quit", -1, quit).before_auth().in_transaction(Immediate),
     Command::control("reset", 1, reset).before_auth().in_transaction(Immediate),
-    Command::container(
-        "client",
-        &[
-            Command::control("client|id", 2, client_id),
-            Command::control("client|getname", 2, getname),
-            Command::control("client|setname", 3, setname),
-            Command::control("client|help", 2, help),
-        ],
-    ),
 ];
 
 fn ping(call: &mut Call, args: Args) -> Outcome {
     match args {
+        [_] | [_, _] if call.session.is_subscribed && !call.reply.is_resp3() => {
+            call.reply.bulks([b"pong", args.get(1).copied().unwrap_or_default()]);
+        }
         [_] => call.reply.status("PONG"),
         [_, message] => call.reply.bulk(message),
         _ => return Err(Error::wrong_arity(call.name)),
@@ -93,7 +88,7 @@ fn hello(call: &mut Call, args: Args) -> Outcome {
             ("AUTH", [user, password, rest @ ..]) => {
                 (credentials, options) = (Some((user, password)), rest)
             }
-            ("SETNAME", [text, rest @ ..]) => (name, options) = (Some(client_name(text)?), rest),
+            ("SETNAME", [text, rest @ ..]) => (name, options) = (Some(parse_name(text)?), rest),
             _ => return Err(Error::joined(&[b"ERR Syntax error in HELLO option '", option, b"'"])),
         }
     }
@@ -108,9 +103,11 @@ fn hello(call: &mut Call, args: Args) -> Outcome {
         ));
     }
     if let Some(name) = name {
-        call.session.name = name;
+        call.set_client_name(name);
     }
     call.reply.protocol = protocol;
+    // Mail takes its form from the record.
+    let _ = call.record();
     greet(call);
     Ok(())
 }
@@ -123,7 +120,8 @@ fn greet(call: &mut Call) {
     reply.integer(if reply.is_resp3() { 3 } else { 2 });
     reply.bulk("id");
     reply.integer(call.session.id);
-    ["mode", "standalone", "role", "master", "modules"].iter().for_each(|text| reply.bulk(text));
+    let role = if call.journal.is_replica() { "replica" } else { "master" };
+    ["mode", "standalone", "role", role, "modules"].iter().for_each(|text| reply.bulk(text));
     reply.array(0);
 }
 
@@ -138,43 +136,8 @@ fn reset(call: &mut Call, _: Args) -> Outcome {
     let fresh = Session::new(call.session.id, call.config.requirepass.is_none());
     *call.session = Session { wait_offset: call.session.wait_offset, ..fresh };
     call.reply.protocol = Protocol::Resp2;
+    call.clients.reset(call.session.id);
+    call.set_client_name(None);
     call.reply.status("RESET");
     Ok(())
-}
-
-fn client_id(call: &mut Call, _: Args) -> Outcome {
-    call.reply.integer(call.session.id);
-    Ok(())
-}
-
-fn getname(call: &mut Call, _: Args) -> Outcome {
-    call.reply.bulk_or_null(call.session.name.as_ref());
-    Ok(())
-}
-
-fn setname(call: &mut Call, args: Args) -> Outcome {
-    call.session.name = client_name(args[2])?;
-    call.reply.ok();
-    Ok(())
-}
-
-/// An empty name removes the name.
-fn client_name(text: &[u8]) -> Result<Option<Box<[u8]>>, Error> {
-    if !text.iter().all(u8::is_ascii_graphic) {
-        return Err(Error::new(
-            "ERR Client names cannot contain spaces, newlines or special characters.",
-        ));
-    }
-    Ok((!text.is_empty()).then(|| text.into()))
-}
-
-fn help(call: &mut Call, _: Args) -> Outcome {
-    call.help(&[
-        "ID",
-        "    Give this connection's number.",
-        "GETNAME",
-        "    Give this connection's name.",
-        "SETNAME <name>",
-        "    Name this connection.",
-    ])
 }

@@ -1,6 +1,7 @@
 //! The handlers, by family. Each family lists its own rows of the command table.
 
 mod bitmaps;
+mod client;
 mod connection;
 mod dump;
 mod functions;
@@ -10,6 +11,7 @@ mod hyperloglog;
 mod keys;
 mod lists;
 mod migrate;
+mod pubsub;
 mod replication;
 mod server;
 mod sets;
@@ -25,6 +27,7 @@ use super::Command;
 
 pub const FAMILIES: &[&[Command]] = &[
     bitmaps::COMMANDS,
+    client::COMMANDS,
     connection::COMMANDS,
     functions::COMMANDS,
     dump::COMMANDS,
@@ -34,6 +37,7 @@ pub const FAMILIES: &[&[Command]] = &[
     keys::COMMANDS,
     lists::COMMANDS,
     migrate::COMMANDS,
+    pubsub::COMMANDS,
     replication::COMMANDS,
     server::COMMANDS,
     sets::COMMANDS,

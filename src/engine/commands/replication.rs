@@ -160,7 +160,7 @@ fn start_wait(
     };
     let is_met = call.host.reply_to_wait(&wait, call.reply, call.session.is_executing_transaction);
     if !is_met {
-        call.flow = Flow::Await(call.host.wait(wait));
+        call.flow = Flow::Wait(wait);
     }
     Ok(())
 }

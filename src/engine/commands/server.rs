@@ -134,7 +134,7 @@ fn config_rewrite(call: &mut Call, _: Args) -> Outcome {
 fn config_resetstat(call: &mut Call, _: Args) -> Outcome {
     (call.stats.commands, call.stats.error_replies) = (0, 0);
     call.db.stats = crate::keyspace::Stats { changes: call.db.stats.changes, ..Default::default() };
-    call.host.reset_stats();
+    call.clients.reset_stats();
     call.reply.ok();
     Ok(())
 }
@@ -162,9 +162,7 @@ fn info(call: &mut Call, args: Args) -> Outcome {
             .add("perdure_version", env!("CARGO_PKG_VERSION"));
         fields.add("redis_mode", "standalone").add("server_time_usec", db.now_ms() * 1000);
     }
-    if let Some(mut fields) = info.section(Section::Clients) {
-        fields.add("blocked_clients", stats.blocked_clients);
-    }
+    call.clients.describe(&mut info, call.config);
     if let Some(mut fields) = info.section(Section::Memory) {
         let dataset: usize = db.totals().map(|totals| totals.entry_bytes).sum();
         let overhead = db.overhead_bytes() + db.capture_backlog_bytes();

@@ -212,9 +212,11 @@ pub fn xreadgroup(call: &mut Call, args: Args) -> Outcome {
         Ok(served == Some(true))
     })?;
     if let Some(timeout) = read.wait.filter(|_| !served) {
-        // No write marks the moment when an entry has idled long enough, so the wait ends there.
-        let timeout = timeout.into_iter().chain(claimable_in_ms.map(Duration::from_millis)).min();
-        call.block(Block::new(read.keys, Kind::Stream, timeout).on_any_change());
+        // No write marks the moment when an entry has idled long enough.
+        let claimable_ms = claimable_in_ms.map(|wait_ms| now_ms.saturating_add(wait_ms));
+        call.block(
+            Block::new(read.keys, Kind::Stream, timeout).on_any_change().retry_at(claimable_ms),
+        );
     }
     Ok(())
 }

@@ -3,23 +3,27 @@
 //! - No byte is sent before the log is acknowledged through the session's `wait_offset`.
 //! - Reading goes on while sending is held up, since many clients send a whole pipeline first.
 
+mod waiting;
+
 use std::io;
-use std::mem::MaybeUninit;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
-use socket2::SockRef;
-use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::oneshot;
 
 use super::Server;
 use super::input::Input;
-use crate::engine::{Deferred, Flow, Link, Plan, Served, Session, SyncRequest};
+use super::transport::{Reader, Transport, Writer};
+use crate::engine::{
+    Answer, Bell, Deferred, Endpoints, Error, Flow, Interruption, Plan, Session, SyncRequest, Wait,
+};
 use crate::log::Membership;
 use crate::resp::{Limits, Reply};
+use waiting::{BlockedClient, Parked};
 
 /// How many batches one client runs before the others get a turn.
 const BATCHES_PER_TURN: usize = 16;
@@ -29,8 +33,9 @@ const MAX_UNAUTHENTICATED_BYTES: usize = 1 << 20;
 
 struct Connection<'a> {
     server: &'a Server,
-    reader: OwnedReadHalf,
-    writer: Arc<OwnedWriteHalf>,
+    bell: &'a Arc<Bell>,
+    reader: Reader,
+    writer: Writer,
     input: Input,
     reply: Reply,
     session: Session,
@@ -43,35 +48,47 @@ enum Pause {
     NeedsInput,
     TurnIsOver,
     Congested,
-    Blocked(Option<Duration>, oneshot::Receiver<Served>),
+    HeldBack(Duration),
+    Blocked(Parked),
+    WaitingForReplicas(Wait),
     Awaiting(Deferred),
     Replicating(Box<SyncRequest>),
     Closing,
 }
 
-pub async fn serve(stream: TcpStream, server: &Server) -> io::Result<()> {
-    let (reader, writer) = stream.into_split();
-    let is_open = server.config.read().requirepass.is_none();
-    server.connected_clients.fetch_add(1, Relaxed);
-    server.connections_received.fetch_add(1, Relaxed);
+/// Serves a client until it leaves or is closed. It must have a task of its own.
+pub async fn serve(transport: Transport, endpoints: Endpoints, server: &Server) -> io::Result<()> {
+    let Transport { reader, mut writer } = transport;
+    let bell = Arc::new(Bell::for_this_task().await);
+    let host = endpoints.peer_host().to_owned();
+    let Some(session) = server.store.with_engine(|engine| engine.connect(endpoints, bell.clone()))
+    else {
+        writer.write_all(b"-ERR max number of clients reached\r\n").await?;
+        return writer.flush().await;
+    };
     let mut connection = Connection {
         server,
+        bell: &bell,
         reader,
-        writer: Arc::new(writer),
+        writer,
         input: Input::default(),
         reply: Reply::default(),
-        session: Session::new(server.last_client_id.fetch_add(1, Relaxed) + 1, is_open),
+        session,
         membership: Membership::default(),
         max_input_bytes: 0,
     };
-    let outcome = connection.run().await;
+    let outcome = tokio::select! {
+        biased;
+        () = bell.closed() => Ok(()),
+        outcome = connection.run(host) => outcome,
+    };
     server.store.with_engine(|engine| engine.disconnect(&mut connection.session));
-    server.connected_clients.fetch_sub(1, Relaxed);
     outcome
 }
 
 impl Connection<'_> {
-    async fn run(&mut self) -> io::Result<()> {
+    async fn run(&mut self, host: String) -> io::Result<()> {
+        let bell = self.bell;
         loop {
             let pause = self.run_requests();
             if let Pause::TurnIsOver = pause
@@ -80,20 +97,26 @@ impl Connection<'_> {
                 tokio::task::yield_now().await;
                 continue;
             }
+            if matches!(pause, Pause::NeedsInput) && bell.is_ringing() {
+                self.collect();
+            }
             let received_more = self.send().await?;
             match pause {
                 Pause::NeedsInput if received_more => {}
                 Pause::NeedsInput if self.input.has_ended => return Ok(()),
-                Pause::NeedsInput => self.receive().await?,
+                Pause::NeedsInput => tokio::select! {
+                    biased;
+                    received = self.receive() => received?,
+                    () = bell.rung() => {}
+                },
                 Pause::TurnIsOver => tokio::task::yield_now().await,
                 Pause::Congested => self.server.wait_until(|store| !store.is_congested()).await,
-                Pause::Blocked(timeout, served) => self.wait_until_served(timeout, served).await?,
-                Pause::Awaiting(work) => match work.await {
-                    Ok(answer) => answer(&mut self.reply),
-                    Err(error) => self.reply.error(error.text()),
-                },
-                Pause::Replicating(request) => return self.serve_replica(*request).await,
-                Pause::Closing => return Ok(()),
+                Pause::HeldBack(length) => self.wait_out_pause(length).await?,
+                Pause::Blocked(parked) => self.wait_until_served(parked).await?,
+                Pause::WaitingForReplicas(wait) => self.wait_for_replicas(wait).await?,
+                Pause::Awaiting(work) => self.answer(work.await),
+                Pause::Replicating(request) => return self.serve_replica(host, *request).await,
+                Pause::Closing => return self.writer.shutdown().await,
             }
         }
     }
@@ -117,10 +140,17 @@ impl Connection<'_> {
                 }
             };
             let plan = Plan::new(&batch);
-            if store.is_congested() && plan.may_write(&self.session) {
+            let is_replicated = || plan.may_publish() && self.server.replication.has_replicas();
+            if store.is_congested() && (plan.may_write(&self.session) || is_replicated()) {
                 return Pause::Congested;
             }
             let (used_bytes, pause) = store.with_engine(|engine| {
+                if self.bell.is_closed() {
+                    return (0, Some(Pause::Closing));
+                }
+                if self.bell.is_ringing() {
+                    engine.collect(&mut self.session, &mut self.reply);
+                }
                 let (used_bytes, flow) =
                     engine.run(&plan, &mut self.session, &mut self.reply, self.server);
                 let pause = match flow {
@@ -129,12 +159,15 @@ impl Connection<'_> {
                     }
                     Flow::Close => Some(Pause::Closing),
                     Flow::Await(work) => Some(Pause::Awaiting(work)),
+                    Flow::Wait(wait) => Some(Pause::WaitingForReplicas(wait)),
+                    Flow::Paused(length) => Some(Pause::HeldBack(length)),
                     Flow::Replicate(request) => Some(Pause::Replicating(request)),
                     Flow::Block(block) => {
                         let ((sender, served), timeout) = (oneshot::channel(), block.timeout);
-                        let link = Box::new(BlockedClient { socket: self.writer.clone(), sender });
-                        engine.park(block, &self.session, self.reply.protocol, link);
-                        Some(Pause::Blocked(timeout, served))
+                        let (socket, bell) = (self.writer.socket(), self.bell.clone());
+                        let link = Box::new(BlockedClient { socket, bell, sender });
+                        let retry_in = engine.park(block, &self.session, self.reply.protocol, link);
+                        Some(Pause::Blocked(Parked { timeout, retry_in, served }))
                     }
                 };
                 (used_bytes, pause)
@@ -156,22 +189,30 @@ impl Connection<'_> {
         } else {
             after_other_ready_tasks().await;
         }
-        let (mut sent, mut received_more) = (0, false);
-        while sent < self.reply.bytes.len() {
-            match self.writer.try_write(&self.reply.bytes[sent..]) {
-                Ok(bytes) => sent += bytes,
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    let writer = self.writer.clone();
-                    tokio::select! {
-                        writable = writer.writable() => writable?,
-                        received = self.receive(), if !self.input.has_ended => {
-                            received?;
-                            received_more = true;
-                        }
+        let (mut sent, mut received_more, mut has_stalled) = (0, false, false);
+        loop {
+            let (bytes, writer, bell) = (&self.reply.bytes, &mut self.writer, self.bell);
+            let write = std::future::poll_fn(|context| {
+                while sent < bytes.len() {
+                    let written = Pin::new(&mut *writer).poll_write(context, &bytes[sent..]);
+                    if written.is_pending() {
+                        bell.unsent_bytes.store(bytes.len() - sent, Relaxed);
+                        has_stalled = true;
                     }
+                    sent += ready!(written)?;
                 }
-                Err(error) => return Err(error),
+                Pin::new(&mut *writer).poll_flush(context)
+            });
+            tokio::select! {
+                biased;
+                written = write => break written?,
+                received = self.input.receive(&mut self.reader), if !self.input.has_ended => received?,
             }
+            self.check_input_size()?;
+            received_more = true;
+        }
+        if has_stalled {
+            self.bell.unsent_bytes.store(0, Relaxed);
         }
         self.reply.bytes.clear();
         if self.reply.bytes.capacity() > 4 * sent.clamp(16 << 10, SEND_BYTES * 4) {
@@ -180,24 +221,32 @@ impl Connection<'_> {
         Ok(received_more)
     }
 
-    async fn serve_replica(&mut self, request: SyncRequest) -> io::Result<()> {
-        let (server, peer) = (self.server.shared(), self.reader.peer_addr()?.ip().to_string());
-        let writer =
-            Arc::get_mut(&mut self.writer).expect("only a blocked client shares its socket");
-        super::replication::serve_replica(
-            &server,
-            self.session.id,
-            peer,
-            request,
-            &mut self.input,
-            &mut self.reader,
-            writer,
-        )
-        .await
+    fn collect(&mut self) -> Option<Interruption> {
+        self.server.store.with_engine(|engine| engine.collect(&mut self.session, &mut self.reply))
+    }
+
+    /// Ends a wait for the host.
+    fn answer(&mut self, outcome: Result<Answer, Error>) {
+        self.server.store.with_engine(|engine| engine.resume(self.session.id));
+        match outcome {
+            Ok(answer) => answer(&mut self.reply),
+            Err(error) => self.reply.error(error.text()),
+        }
+    }
+
+    async fn serve_replica(&mut self, host: String, request: SyncRequest) -> io::Result<()> {
+        let Self { server, session, input, reader, writer, .. } = self;
+        let server = server.shared();
+        super::replication::serve_replica(&server, session.id, host, request, input, reader, writer)
+            .await
     }
 
     async fn receive(&mut self) -> io::Result<()> {
         self.input.receive(&mut self.reader).await?;
+        self.check_input_size()
+    }
+
+    fn check_input_size(&self) -> io::Result<()> {
         let limit = if self.session.authenticated {
             self.max_input_bytes
         } else {
@@ -210,35 +259,6 @@ impl Connection<'_> {
             );
             return Err(io::ErrorKind::OutOfMemory.into());
         }
-        Ok(())
-    }
-
-    async fn wait_until_served(
-        &mut self,
-        timeout: Option<Duration>,
-        mut served: oneshot::Receiver<Served>,
-    ) -> io::Result<()> {
-        let timer = tokio::time::sleep(timeout.unwrap_or(Duration::MAX));
-        tokio::pin!(timer);
-        let served = loop {
-            if self.input.has_ended {
-                return Err(io::ErrorKind::UnexpectedEof.into());
-            }
-            tokio::select! {
-                biased;
-                served = &mut served => break served,
-                () = &mut timer => match self.server.store.with_engine(|engine| engine.unpark(self.session.id)) {
-                    Some(reply) => break Ok(Served { reply, wait_offset: 0, repl_offset: 0 }),
-                    None => break served.await,
-                },
-                received = self.receive() => received?,
-            }
-        };
-        let served = served.map_err(|_| io::ErrorKind::UnexpectedEof)?;
-        self.reply.bytes.extend(served.reply);
-        self.session.last_write_repl_offset =
-            self.session.last_write_repl_offset.max(served.repl_offset);
-        self.session.wait_offset = self.session.wait_offset.max(served.wait_offset);
         Ok(())
     }
 }
@@ -255,27 +275,4 @@ async fn after_other_ready_tasks() {
         Poll::Pending
     })
     .await;
-}
-
-struct BlockedClient {
-    socket: Arc<OwnedWriteHalf>,
-    sender: oneshot::Sender<Served>,
-}
-
-impl Link for BlockedClient {
-    /// Asks the kernel, since the connection's task may not have seen the end yet.
-    fn is_gone(&self) -> bool {
-        let stream: &TcpStream = (*self.socket).as_ref();
-        match SockRef::from(stream).peek(&mut [MaybeUninit::uninit()]) {
-            Ok(bytes) => bytes == 0,
-            Err(error) => {
-                !matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
-            }
-        }
-    }
-
-    fn deliver(self: Box<Self>, served: Served) {
-        // The client can still hang up between the pop and the reply, as it can after any command.
-        let _ = self.sender.send(served);
-    }
 }

@@ -1,0 +1,92 @@
+//! The settings about clients that have a syntax of their own.
+
+use super::field::Field;
+use super::syntax::Syntax;
+
+/// How much output may wait for a client. 0 bytes means no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct OutputLimit {
+    pub hard_bytes: usize,
+    pub soft_bytes: usize,
+    /// For how long the soft limit may be passed.
+    pub soft_seconds: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutputLimits {
+    pub normal: OutputLimit,
+    /// Only reported back, since replicas are served from disk.
+    replica: OutputLimit,
+    pub pubsub: OutputLimit,
+}
+
+/// A file's permissions, in octal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mode(pub u32);
+
+impl OutputLimit {
+    #[inline]
+    pub fn is_broken_by(self, bytes: usize) -> bool {
+        self.hard_bytes > 0 && bytes >= self.hard_bytes
+    }
+}
+
+impl Default for OutputLimits {
+    fn default() -> Self {
+        let limit =
+            |hard_bytes, soft_bytes| OutputLimit { hard_bytes, soft_bytes, soft_seconds: 60 };
+        Self {
+            normal: OutputLimit::default(),
+            replica: limit(256 << 20, 64 << 20),
+            pubsub: limit(32 << 20, 8 << 20),
+        }
+    }
+}
+
+impl OutputLimits {
+    /// Changes only the classes that `text` names.
+    pub(super) fn update(&mut self, text: Vec<u8>) -> Result<(), &'static str> {
+        const BAD_NUMBER: &str =
+            "Error in hard, soft or soft_seconds setting in buffer limit configuration.";
+        fn number<T: Field>(syntax: Syntax, word: &[u8]) -> Result<T, &'static str> {
+            T::from_text(syntax.normalize(word).map_err(|_| BAD_NUMBER)?)
+        }
+        let words: Vec<_> = text.split(|&byte| byte == b' ').collect();
+        let (groups, []) = words.as_chunks() else {
+            return Err("Wrong number of arguments in buffer limit configuration.");
+        };
+        for &[class, hard, soft, seconds] in groups {
+            let limit = match &class.to_ascii_lowercase()[..] {
+                b"normal" => &mut self.normal,
+                b"replica" | b"slave" => &mut self.replica,
+                b"pubsub" => &mut self.pubsub,
+                _ => return Err("Invalid client class specified in buffer limit configuration."),
+            };
+            *limit = OutputLimit {
+                hard_bytes: number(Syntax::Size(0), hard)?,
+                soft_bytes: number(Syntax::Size(0), soft)?,
+                soft_seconds: number(Syntax::Integer(0, i64::MAX), seconds)?,
+            };
+        }
+        Ok(())
+    }
+
+    pub(super) fn to_text(self) -> Vec<u8> {
+        let classes = [("normal", self.normal), ("slave", self.replica), ("pubsub", self.pubsub)];
+        let text = |(class, limit): (&str, OutputLimit)| {
+            format!("{class} {} {} {}", limit.hard_bytes, limit.soft_bytes, limit.soft_seconds)
+        };
+        classes.map(text).join(" ").into_bytes()
+    }
+}
+
+impl Field for Mode {
+    fn from_text(text: Vec<u8>) -> Result<Self, &'static str> {
+        let mode = str::from_utf8(&text).ok().and_then(|text| u32::from_str_radix(text, 8).ok());
+        mode.filter(|&mode| mode <= 0o777).map(Self).ok_or("expected octal permissions up to 777")
+    }
+
+    fn to_text(&self) -> Vec<u8> {
+        format!("{:o}", self.0).into_bytes()
+    }
+}

@@ -1,0 +1,56 @@
+//! CLIENT PAUSE. While it lasts nothing is deleted for time or memory, so the data stands still.
+
+use std::time::Duration;
+
+use super::{Clients, State};
+use crate::engine::command::Action;
+use crate::engine::{Command, Engine, Session};
+
+/// When each kind of pause ends. Pausing everything pauses writes too.
+#[derive(Default)]
+pub(super) struct Pause {
+    writes_end_ms: u64,
+    all_end_ms: u64,
+}
+
+impl Clients {
+    /// A pause in force is never shortened or weakened.
+    pub fn pause(&mut self, end_ms: u64, only_writes: bool) {
+        self.pause.writes_end_ms = self.pause.writes_end_ms.max(end_ms);
+        if !only_writes {
+            self.pause.all_end_ms = self.pause.all_end_ms.max(end_ms);
+        }
+    }
+
+    pub fn unpause(&mut self) {
+        self.pause = Pause::default();
+        self.iter().filter(|it| it.state == State::Paused).for_each(|it| it.bell.ring());
+    }
+
+    #[inline]
+    pub fn is_paused(&self, now_ms: u64) -> bool {
+        now_ms < self.pause.writes_end_ms
+    }
+}
+
+impl Engine {
+    /// For how much longer a pause holds this command back.
+    #[cold]
+    pub(in crate::engine) fn held_for(
+        &self,
+        command: &Command,
+        session: &Session,
+    ) -> Option<Duration> {
+        let adds_to_stream = match (&session.transaction, command.action) {
+            (Some(transaction), Action::Exec) => transaction.adds_to_stream,
+            _ => command.adds_to_stream(),
+        };
+        let Pause { writes_end_ms, all_end_ms } = self.clients.pause;
+        let end_ms = if adds_to_stream { writes_end_ms } else { all_end_ms };
+        let left_ms = end_ms.saturating_sub(self.keyspace.now_ms());
+        // A replica that is catching up is what a pause usually waits for.
+        let is_exempt = matches!(command.name, "replconf" | "psync" | "sync");
+        (left_ms > 0 && !is_exempt && self.clients.get(session.id).is_some())
+            .then(|| Duration::from_millis(left_ms))
+    }
+}

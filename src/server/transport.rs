@@ -1,0 +1,117 @@
+//! The two directions of a client's connection, whatever carries it.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use socket2::SockRef;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpStream, UnixStream, tcp, unix};
+
+pub type Reader = Box<dyn AsyncRead + Send + Unpin>;
+
+pub struct Transport {
+    pub reader: Reader,
+    pub writer: Writer,
+}
+
+pub enum Writer {
+    Socket(Socket),
+    /// A stream with a layer of its own, such as TLS.
+    Layered(Box<dyn AsyncWrite + Send + Unpin>),
+}
+
+/// Shared, so that the engine can ask whether a blocked client is still there.
+#[derive(Clone)]
+pub enum Socket {
+    Tcp(Arc<tcp::OwnedWriteHalf>),
+    Unix(Arc<unix::OwnedWriteHalf>),
+}
+
+impl Transport {
+    pub fn tcp(stream: TcpStream) -> Self {
+        let (reader, writer) = stream.into_split();
+        Self { reader: Box::new(reader), writer: Writer::Socket(Socket::Tcp(writer.into())) }
+    }
+
+    pub fn unix(stream: UnixStream) -> Self {
+        let (reader, writer) = stream.into_split();
+        Self { reader: Box::new(reader), writer: Writer::Socket(Socket::Unix(writer.into())) }
+    }
+
+    pub fn layered(stream: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
+        let (reader, writer) = tokio::io::split(stream);
+        Self { reader: Box::new(reader), writer: Writer::Layered(Box::new(writer)) }
+    }
+}
+
+impl Writer {
+    pub fn socket(&self) -> Option<Socket> {
+        if let Self::Socket(socket) = self { Some(socket.clone()) } else { None }
+    }
+}
+
+impl Socket {
+    /// Asks the kernel, since the connection's task may not have seen the end yet.
+    pub fn has_ended(&self) -> bool {
+        let socket = match self {
+            Self::Tcp(half) => SockRef::from((**half).as_ref()),
+            Self::Unix(half) => SockRef::from((**half).as_ref()),
+        };
+        match socket.peek(&mut [MaybeUninit::uninit()]) {
+            Ok(bytes) => bytes == 0,
+            Err(error) => {
+                !matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
+            }
+        }
+    }
+
+    #[inline]
+    fn poll_write(&self, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        loop {
+            let written = match self {
+                Self::Tcp(half) => half.try_write(bytes),
+                Self::Unix(half) => half.try_write(bytes),
+            };
+            if !written.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+                return Poll::Ready(written);
+            }
+            ready!(match self {
+                Self::Tcp(half) => (**half).as_ref().poll_write_ready(context),
+                Self::Unix(half) => (**half).as_ref().poll_write_ready(context),
+            })?;
+        }
+    }
+}
+
+impl AsyncWrite for Writer {
+    #[inline]
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        match self.get_mut() {
+            Self::Socket(socket) => socket.poll_write(context, bytes),
+            Self::Layered(stream) => Pin::new(stream).poll_write(context, bytes),
+        }
+    }
+
+    #[inline]
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        match self.get_mut() {
+            Self::Socket(_) => Poll::Ready(Ok(())),
+            Self::Layered(stream) => Pin::new(stream).poll_flush(context),
+        }
+    }
+
+    /// A socket is shut down when it is dropped.
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        match self.get_mut() {
+            Self::Socket(_) => Poll::Ready(Ok(())),
+            Self::Layered(stream) => Pin::new(stream).poll_shutdown(context),
+        }
+    }
+}
