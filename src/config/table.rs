@@ -89,6 +89,12 @@ pub static SETTINGS: &[Setting] = &[
     stored!("unixsocketperm", unixsocketperm, Text,
         "Its permissions, in octal. 0 leaves them to the umask.").at_start_only(),
 
+    stored!("busy-reply-threshold", busy_reply_threshold_ms, COUNT,
+        "Milliseconds after which a running script lets other clients hear BUSY and kill it. 0 means never.")
+        .alias("lua-time-limit"),
+    stored!("lua-memory-limit", lua_memory_limit, Size(1 << 20),
+        "The most memory for scripts, and again for functions. Above 2 GB counts as 2 GB."),
+
     stored!("dir", dir, Text,
         "The data folder.").at_start_only(),
     stored!("dbfilename", dbfilename, Text,

@@ -33,6 +33,7 @@ pub struct Call<'a> {
     pub name: &'static str,
     /// False while writes are refused. A read that would refresh a cache must then leave it.
     pub may_write: bool,
+    pub(super) scripts: &'a mut super::lua::Scripts,
     pub(super) journal: &'a mut Journal,
     pub(super) has_replicas: bool,
     pub(super) flow: Flow,

@@ -58,7 +58,14 @@ pub(super) enum Action {
     Run(Handler),
     /// EXEC runs other commands, which a handler cannot.
     Exec,
+    /// So does a script.
+    Script {
+        run: ScriptHandler,
+        may_write: bool,
+    },
 }
+
+type ScriptHandler = fn(&mut super::Engine, Args, &mut super::dispatch::Client, bool) -> Outcome;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum InTransaction {
@@ -123,6 +130,17 @@ impl Command {
         }
     }
 
+    /// Its own access is `Read`, since each command that it calls is admitted separately.
+    pub(super) const fn script(name: &'static str, run: ScriptHandler, may_write: bool) -> Self {
+        let keys = Keys::Counted { at: 2, step: 1, destination: false };
+        Self::new(name, -3, Action::Script { run, may_write }).keys(keys)
+    }
+
+    #[inline]
+    pub(super) fn may_write(&self) -> bool {
+        self.access != Access::Read || matches!(self.action, Action::Script { may_write: true, .. })
+    }
+
     pub const fn container(name: &'static str, subcommands: &'static [Self]) -> Self {
         Self { subcommands, ..Self::control(name, -2, |_, _| Err(super::Error::SYNTAX)) }
     }
@@ -166,7 +184,7 @@ impl Command {
 
     /// Whether it may move the replication offset, which a pause of writes prevents.
     pub(super) fn adds_to_stream(&self) -> bool {
-        self.access != Access::Read || self.publishes() || self.name == "pfcount"
+        self.may_write() || self.publishes() || self.name == "pfcount"
     }
 
     pub(super) const fn before_auth(self) -> Self {

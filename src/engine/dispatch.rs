@@ -72,7 +72,7 @@ impl Engine {
     }
 
     #[inline]
-    fn dispatch(
+    pub(super) fn dispatch(
         &mut self,
         request: Request,
         command: Option<&'static Command>,
@@ -103,6 +103,7 @@ impl Engine {
                     transaction.requests.extend_from_slice(request.bytes);
                     transaction.len += 1;
                     transaction.adds_to_stream |= command.adds_to_stream();
+                    transaction.may_write |= command.may_write();
                     transaction.access = transaction.access.max(command.access);
                 }
                 client.reply.status("QUEUED");
@@ -127,6 +128,8 @@ impl Engine {
         self.authorize(session, command, request.args, Context::Client)?;
         match self.admission {
             Admission::Loading if !command.while_loading => return Err(Error::LOADING),
+            // A script's own flags decide.
+            Admission::Stale if matches!(command.action, Action::Script { .. }) => {}
             Admission::Stale if !command.is_control || command.name == "ping" => {
                 return Err(Error::MASTER_DOWN);
             }
@@ -142,7 +145,12 @@ impl Engine {
     }
 
     #[cold]
-    fn refuse(&mut self, error: Error, command: Option<&Command>, client: &mut Client) -> Flow {
+    pub(super) fn refuse(
+        &mut self,
+        error: Error,
+        command: Option<&Command>,
+        client: &mut Client,
+    ) -> Flow {
         self.stats.error_replies += 1;
         if command.is_some_and(|command| matches!(command.action, Action::Exec)) {
             client.session.transaction = None;
@@ -173,7 +181,7 @@ impl Engine {
             client.reply.bytes.truncate(reply_start);
             client.reply.error(error.text());
         }
-        if matches!(command.action, Action::Exec) {
+        if !matches!(command.action, Action::Run(_)) {
             return flow;
         }
         let changed = self.keyspace.stats.changes != changes;
@@ -209,8 +217,12 @@ impl Engine {
         client: &mut Client,
     ) -> (Outcome, Flow) {
         self.keyspace.stats.counts_lookups = command.access == Access::Read;
-        let Action::Run(handler) = command.action else {
-            return (self.exec(client), Flow::Continue);
+        let handler = match command.action {
+            Action::Run(handler) => handler,
+            Action::Exec => return (self.exec(client), Flow::Continue),
+            Action::Script { run, may_write } => {
+                return (run(self, request.args, client, may_write), Flow::Continue);
+            }
         };
         self.keyspace.select(client.session.db);
         let mut call = Call {
@@ -225,6 +237,7 @@ impl Engine {
             clients: &mut self.clients,
             host: client.host,
             name: command.name,
+            scripts: &mut self.scripts,
             journal: &mut self.journal,
             has_replicas: self.replicas > 0,
             may_write: matches!(self.admission, Admission::All),

@@ -78,6 +78,10 @@ pub trait Host {
         false
     }
 
+    /// Lets other clients use `Engine::run_beside_script`. A busy script calls this often, and
+    /// once more when it `has_ended`.
+    fn serve_beside_script(&self, _engine: &mut super::Engine, _has_ended: bool) {}
+
     /// Adds the fields that only the host knows.
     fn describe(&self, info: &mut Info, standing: &Standing);
 }

@@ -17,6 +17,7 @@ mod greeting;
 mod host;
 mod info;
 mod journal;
+mod lua;
 mod plan;
 mod replay;
 mod role;
@@ -59,6 +60,7 @@ pub struct Engine {
     pub role_is_held: bool,
     clients: clients::Clients,
     effects: Effects,
+    scripts: lua::Scripts,
     blocked: blocking::Blocked,
     random: fastrand::Rng,
     stats: Stats,
@@ -110,6 +112,7 @@ impl Engine {
             admission: Admission::All,
             clients: clients::Clients::default(),
             effects: Effects::default(),
+            scripts: lua::Scripts::default(),
             blocked: blocking::Blocked::default(),
             random: fastrand::Rng::new(),
             stats: Stats::default(),

@@ -1,7 +1,7 @@
 //! A batch of requests with their commands looked up, which needs no lock.
 
 use super::command::Action;
-use super::{Access, Command, Session, table};
+use super::{Command, Session, table};
 use crate::keyspace::Keyspace;
 use crate::resp::{Batch, Request};
 
@@ -35,10 +35,10 @@ impl<'a> Plan<'a> {
 
     /// Whether running this may add to the log.
     pub fn may_write(&self, session: &Session) -> bool {
-        let queued = session.transaction.as_ref().map_or(Access::Read, |queue| queue.access);
+        let queued = session.transaction.as_ref().is_some_and(|queue| queue.may_write);
         self.commands.iter().flatten().any(|command| match command.action {
-            Action::Exec => queued != Access::Read,
-            Action::Run(_) => command.access != Access::Read,
+            Action::Exec => queued,
+            _ => command.may_write(),
         })
     }
 

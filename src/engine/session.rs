@@ -48,6 +48,7 @@ pub(super) struct Transaction {
     pub adds_to_stream: bool,
     /// The most that any of them needs.
     pub access: Access,
+    pub may_write: bool,
     /// One was refused, so EXEC will be too.
     pub failed: bool,
 }

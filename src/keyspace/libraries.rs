@@ -60,6 +60,20 @@ impl Libraries {
         str::from_utf8(name).is_ok_and(|name| Arc::make_mut(&mut self.0).remove(name).is_some())
     }
 
+    pub fn get(&self, name: &str) -> Option<&[u8]> {
+        self.0.get(name).map(|code| &**code)
+    }
+
+    /// Whether one is an unchanged clone of the other.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Whether a library or a function may be called this.
+    pub fn is_name(name: &[u8]) -> bool {
+        !name.is_empty() && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    }
+
     /// Each library's name and code, in order of name.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &[u8])> {
         self.0.iter().map(|(name, code)| (name.as_str(), &**code))
@@ -98,7 +112,7 @@ fn name_in(code: &[u8]) -> Result<String, LibraryError> {
         }
     }
     let name = name.ok_or(LibraryError::NoName)?;
-    if name.is_empty() || !name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+    if !Libraries::is_name(name) {
         return Err(LibraryError::Name);
     }
     match engine.get(2..).unwrap_or_default() {

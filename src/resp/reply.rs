@@ -144,7 +144,7 @@ impl Reply {
     }
 
     /// A line break in a client's text must not end the reply early.
-    fn text_line(&mut self, marker: u8, text: &[u8]) {
+    pub fn text_line(&mut self, marker: u8, text: &[u8]) {
         self.bytes.push(marker);
         self.bytes.extend(text.iter().map(|&byte| match byte {
             b'\r' | b'\n' => b' ',

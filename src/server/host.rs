@@ -1,5 +1,7 @@
 //! The server's answers to the engine's commands.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use tokio::sync::oneshot;
 
 use super::lifecycle::StopRequest;
@@ -65,6 +67,9 @@ impl Host for Server {
     }
 
     fn shut_down(&self, save: ShutdownSave, force: bool) -> Deferred {
+        if self.store.has_busy_script.load(Relaxed) {
+            self.exit_during_script();
+        }
         let (refusal, refused) = oneshot::channel();
         let _ = self.stop_requests.send(StopRequest { save, force, refusal: Some(refusal) });
         outcome_of(refused, "Errors trying to SHUTDOWN")
@@ -91,6 +96,10 @@ impl Host for Server {
 
     fn drop_primary_link(&self) -> bool {
         self.replication.drop_link()
+    }
+
+    fn serve_beside_script(&self, engine: &mut crate::engine::Engine, has_ended: bool) {
+        self.run_errands(engine, has_ended);
     }
 
     fn describe(&self, info: &mut Info, standing: &Standing) {

@@ -1,5 +1,6 @@
 //! The network server: listeners, connections, and the host that the engine's commands call on.
 
+mod busy;
 mod connection;
 mod host;
 mod input;
@@ -53,18 +54,19 @@ struct Server {
     progress: Notify,
     replication: replication::Replication,
     stop_requests: mpsc::UnboundedSender<lifecycle::StopRequest>,
+    errands: busy::Errands,
     run_id: String,
     started: Instant,
 }
 
 /// Serves until a signal or SHUTDOWN stops it. `config.dir` is created if need be.
 pub fn serve(mut config: Config) -> Result<(), ServeError> {
-    let runtime = match config.io_threads {
-        1 => tokio::runtime::Builder::new_current_thread().enable_all().build(),
-        count => {
-            tokio::runtime::Builder::new_multi_thread().worker_threads(count).enable_all().build()
-        }
-    }?;
+    // Even for one thread, since only this scheduler can hand its tasks on during a slow script.
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(config.io_threads)
+        .thread_stack_size(busy::SCRIPT_STACK_BYTES)
+        .enable_all()
+        .build()?;
     let _context = runtime.enter();
     let signals = lifecycle::Signals::new()?;
     let disk = Disk::lock(&config.dir)?;
@@ -97,6 +99,7 @@ impl Server {
             progress: Notify::new(),
             replication: replication::Replication::default(),
             stop_requests,
+            errands: busy::Errands::default(),
             run_id: hex::encode(random_bytes::<20>()),
             started: Instant::now(),
         });

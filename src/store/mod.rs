@@ -8,6 +8,7 @@ mod create;
 mod feed;
 pub mod folder;
 mod import;
+mod lock;
 mod rdb_copy;
 mod rdb_export;
 pub mod recovery;
@@ -25,7 +26,7 @@ use std::sync::{Arc, OnceLock, mpsc};
 pub use create::publish_first_snapshot;
 pub use feed::{Feed, FeedError};
 pub use import::{LoadError, Loader, Skipped, Unloadable};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 pub use rdb_export::RdbOptions;
 pub use recovery::RecoveryError;
 pub use replica::SyncError;
@@ -71,6 +72,8 @@ pub struct Store {
     /// Clients are sending commands at more than a trickle.
     is_busy: AtomicBool,
     is_stopping: AtomicBool,
+    /// A script has held the engine past `busy-reply-threshold`, and still does.
+    pub has_busy_script: AtomicBool,
     /// Without a thread to send it to, garbage is dropped once the lock is released.
     collector: OnceLock<mpsc::Sender<Vec<Garbage>>>,
 }
@@ -121,6 +124,7 @@ impl Store {
             pauses: 0.into(),
             is_busy: false.into(),
             is_stopping: false.into(),
+            has_busy_script: false.into(),
             collector: OnceLock::new(),
         })
     }
@@ -166,7 +170,20 @@ impl Store {
     /// Runs `work` alone with the engine, at one moment in time, and queues what it did for the log.
     #[inline]
     pub fn with_engine<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> R {
-        let mut guard = self.engine.lock();
+        self.work_with(self.lock_engine(), work)
+    }
+
+    #[inline]
+    pub fn with_engine_unless_busy<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> Option<R> {
+        Some(self.work_with(self.lock_engine_unless_busy()?, work))
+    }
+
+    #[inline]
+    fn work_with<R>(
+        &self,
+        mut guard: MutexGuard<Engine>,
+        work: impl FnOnce(&mut Engine) -> R,
+    ) -> R {
         let engine = &mut *guard;
         let (now_ms, acknowledged) = ((self.clock)(), self.log.acknowledged());
         engine.keyspace.set_time(now_ms, true);

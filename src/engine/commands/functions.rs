@@ -1,6 +1,7 @@
-//! FUNCTION: keeps libraries of Lua code. The code is stored as it is given, and not run.
+//! FUNCTION: keeps libraries of Lua code, which FCALL runs.
 
 use crate::engine::args::{Keyword, Options};
+use crate::engine::lua::Kind;
 use crate::engine::{Args, Call, Command, Error, Keys, Outcome};
 use crate::interop::dump::{PayloadError, read_functions, write_functions};
 use crate::keyspace::{Libraries, LibraryError};
@@ -15,6 +16,8 @@ pub const COMMANDS: &[Command] = &[Command::container(
         Command::read("function|list", -2, list).keys(Keys::None),
         Command::read("function|dump", 2, dump).keys(Keys::None),
         Command::write("function|restore", -3, restore).keys(Keys::None),
+        Command::control("function|kill", 2, |call, _| super::scripts::kill(call, Kind::Function)),
+        Command::control("function|stats", 2, stats),
         Command::control("function|help", 2, help),
     ],
 )];
@@ -33,8 +36,21 @@ fn load(call: &mut Call, args: Args) -> Outcome {
     }
     let mut libraries = call.db.libraries().clone();
     call.reply.bulk(libraries.add(code, !options.is_empty())?);
+    store(call, libraries)
+}
+
+/// What comes from the log or a primary is stored whether or not it compiles here.
+fn store(call: &mut Call, libraries: Libraries) -> Outcome {
+    if !call.is_replay() {
+        compile_stored(call);
+        call.scripts.compiled.change_to(&libraries, call.config.lua_memory_limit)?;
+    }
     call.db.set_libraries(libraries);
     Ok(())
+}
+
+fn compile_stored(call: &mut Call) {
+    call.scripts.compiled.follow(call.db.libraries(), call.config.lua_memory_limit);
 }
 
 fn delete(call: &mut Call, args: Args) -> Outcome {
@@ -42,19 +58,27 @@ fn delete(call: &mut Call, args: Args) -> Outcome {
     if !libraries.remove(args[2]) {
         return Err(Error::new("ERR Library not found"));
     }
-    call.db.set_libraries(libraries);
+    store(call, libraries)?;
     call.reply.ok();
     Ok(())
 }
 
 /// `FUNCTION FLUSH [ASYNC | SYNC]`
 fn flush(call: &mut Call, args: Args) -> Outcome {
-    if optional_word(args, 2)?.is_some_and(|mode| !matches!(mode.as_str(), "SYNC" | "ASYNC")) {
-        return Err(Error::new("ERR FUNCTION FLUSH only supports SYNC|ASYNC option"));
-    }
+    optional_word(args, 2)?;
+    check_flush_mode(args, "ERR FUNCTION FLUSH only supports SYNC|ASYNC option")?;
     call.db.set_libraries(Libraries::default());
+    compile_stored(call);
     call.reply.ok();
     Ok(())
+}
+
+pub fn check_flush_mode(args: Args, refusal: &'static str) -> Outcome {
+    match args[2..] {
+        [] => Ok(()),
+        [mode] if matches!(Keyword::new(mode).as_str(), "SYNC" | "ASYNC") => Ok(()),
+        _ => Err(Error::new(refusal)),
+    }
 }
 
 /// `FUNCTION LIST [LIBRARYNAME pattern] [WITHCODE]`
@@ -71,6 +95,7 @@ fn list(call: &mut Call, args: Args) -> Outcome {
             _ => return Err(Error::joined(&[b"ERR Unknown argument ", option])),
         }
     }
+    compile_stored(call);
     let pattern = pattern.as_deref().unwrap_or(b"*");
     let is_wanted = |name: &str| glob::matches(pattern, name.to_ascii_lowercase().as_bytes());
     let wanted: Vec<_> = call.db.libraries().iter().filter(|(name, _)| is_wanted(name)).collect();
@@ -80,13 +105,55 @@ fn list(call: &mut Call, args: Args) -> Outcome {
         for text in ["library_name", name, "engine", "LUA", "functions"] {
             call.reply.bulk(text);
         }
-        // Only running the code would tell which functions it registers.
-        call.reply.array(0);
+        let functions = call.scripts.compiled.functions_of(name);
+        call.reply.array(functions.len());
+        for function in functions {
+            let flags = function.flags.names();
+            call.reply.map(3);
+            call.reply.bulk("name");
+            call.reply.bulk(&function.name);
+            call.reply.bulk("description");
+            call.reply.bulk_or_null(function.description.as_ref());
+            call.reply.bulk("flags");
+            call.reply.set(flags.len());
+            flags.iter().for_each(|flag| call.reply.status(flag));
+        }
         if with_code {
             call.reply.bulk("library_code");
             call.reply.bulk(code);
         }
     }
+    Ok(())
+}
+
+fn stats(call: &mut Call, _: Args) -> Outcome {
+    if call.scripts.running.is_none() {
+        compile_stored(call);
+    }
+    let (reply, scripts) = (&mut *call.reply, &*call.scripts);
+    reply.map(2);
+    reply.bulk("running_script");
+    match &scripts.running {
+        None => reply.null(),
+        Some(running) if running.kind == Kind::Script => return Err(running.refusal()),
+        Some(running) => {
+            reply.map(3);
+            reply.bulk("name");
+            reply.bulk(&running.name);
+            reply.bulk("command");
+            reply.bulks(&running.request);
+            reply.bulk("duration_ms");
+            reply.integer(running.elapsed.as_millis());
+        }
+    }
+    for (key, pairs) in [("engines", 1), ("LUA", 2)] {
+        reply.bulk(key);
+        reply.map(pairs);
+    }
+    reply.bulk("libraries_count");
+    reply.integer(scripts.compiled.library_count());
+    reply.bulk("functions_count");
+    reply.integer(scripts.compiled.function_count());
     Ok(())
 }
 
@@ -116,15 +183,20 @@ fn restore(call: &mut Call, args: Args) -> Outcome {
         _ => Error::formatted(format_args!("ERR {error}")),
     })?;
     for code in &codes {
-        libraries.add(code, policy == "REPLACE")?;
+        libraries.add(code, policy == "REPLACE").map_err(|error| match error {
+            LibraryError::Exists(name) => {
+                Error::formatted(format_args!("ERR Library {name} already exists"))
+            }
+            other => other.into(),
+        })?;
+    }
+    if policy == "FLUSH" || !codes.is_empty() {
+        store(call, libraries)?;
     }
     if policy == "FLUSH" {
         call.effects.log(&[b"FUNCTION", b"FLUSH"]);
     }
     codes.iter().for_each(|code| call.effects.log(&[b"FUNCTION", b"LOAD", b"REPLACE", code]));
-    if !call.effects.is_empty() {
-        call.db.set_libraries(libraries);
-    }
     call.reply.ok();
     Ok(())
 }
@@ -139,6 +211,10 @@ fn help(call: &mut Call, _: Args) -> Outcome {
         "    Remove every library.",
         "LIST [LIBRARYNAME <pattern>] [WITHCODE]",
         "    Describe the libraries.",
+        "STATS",
+        "    Count the libraries and functions, and describe the one that keeps the server busy.",
+        "KILL",
+        "    End that function, unless it has written.",
         "DUMP",
         "    Give all libraries as one payload.",
         "RESTORE <payload> [APPEND|REPLACE|FLUSH]",

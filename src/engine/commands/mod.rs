@@ -13,6 +13,7 @@ mod lists;
 mod migrate;
 mod pubsub;
 mod replication;
+mod scripts;
 mod server;
 mod sets;
 mod sort;
@@ -39,6 +40,7 @@ pub const FAMILIES: &[&[Command]] = &[
     migrate::COMMANDS,
     pubsub::COMMANDS,
     replication::COMMANDS,
+    scripts::COMMANDS,
     server::COMMANDS,
     sets::COMMANDS,
     sort::COMMANDS,

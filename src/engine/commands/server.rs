@@ -194,6 +194,7 @@ fn info(call: &mut Call, args: Args) -> Outcome {
             );
         }
     }
+    call.scripts.describe(&mut info);
     let standing =
         Standing { config: call.config, changes: db.stats.changes, journal: call.journal };
     call.host.describe(&mut info, &standing);

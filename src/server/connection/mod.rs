@@ -19,7 +19,8 @@ use super::Server;
 use super::input::Input;
 use super::transport::{Reader, Transport, Writer};
 use crate::engine::{
-    Answer, Bell, Deferred, Endpoints, Error, Flow, Interruption, Plan, Session, SyncRequest, Wait,
+    Answer, Bell, Deferred, Endpoints, Engine, Error, Flow, Interruption, Plan, Session,
+    SyncRequest, Wait,
 };
 use crate::log::Membership;
 use crate::resp::{Limits, Reply};
@@ -53,6 +54,8 @@ enum Pause {
     WaitingForReplicas(Wait),
     Awaiting(Deferred),
     Replicating(Box<SyncRequest>),
+    /// These requests found a script holding the engine.
+    BusyScript(Vec<u8>),
     Closing,
 }
 
@@ -61,8 +64,9 @@ pub async fn serve(transport: Transport, endpoints: Endpoints, server: &Server) 
     let Transport { reader, mut writer } = transport;
     let bell = Arc::new(Bell::for_this_task().await);
     let host = endpoints.peer_host().to_owned();
-    let Some(session) = server.store.with_engine(|engine| engine.connect(endpoints, bell.clone()))
-    else {
+    let its_bell = bell.clone();
+    let connect = move |engine: &mut Engine| engine.connect(endpoints, its_bell);
+    let Some(session) = server.with_engine_even_if_busy(connect).await else {
         writer.write_all(b"-ERR max number of clients reached\r\n").await?;
         return writer.flush().await;
     };
@@ -82,7 +86,8 @@ pub async fn serve(transport: Transport, endpoints: Endpoints, server: &Server) 
         () = bell.closed() => Ok(()),
         outcome = connection.run(host) => outcome,
     };
-    server.store.with_engine(|engine| engine.disconnect(&mut connection.session));
+    let mut session = std::mem::take(&mut connection.session);
+    server.with_engine_even_if_busy(move |engine| engine.disconnect(&mut session)).await;
     outcome
 }
 
@@ -116,6 +121,14 @@ impl Connection<'_> {
                 Pause::WaitingForReplicas(wait) => self.wait_for_replicas(wait).await?,
                 Pause::Awaiting(work) => self.answer(work.await),
                 Pause::Replicating(request) => return self.serve_replica(host, *request).await,
+                Pause::BusyScript(requests) => {
+                    let (bytes, Self { server, session, reply, .. }) = (requests.len(), &mut *self);
+                    match server.run_beside_script(requests, session, reply).await {
+                        Some(true) => self.input.consume(bytes),
+                        Some(false) => return self.send().await.map(drop),
+                        None => {}
+                    }
+                }
                 Pause::Closing => return self.writer.shutdown().await,
             }
         }
@@ -144,7 +157,7 @@ impl Connection<'_> {
             if store.is_congested() && (plan.may_write(&self.session) || is_replicated()) {
                 return Pause::Congested;
             }
-            let (used_bytes, pause) = store.with_engine(|engine| {
+            let ran = store.with_engine_unless_busy(|engine| {
                 if self.bell.is_closed() {
                     return (0, Some(Pause::Closing));
                 }
@@ -172,6 +185,9 @@ impl Connection<'_> {
                 };
                 (used_bytes, pause)
             });
+            let Some((used_bytes, pause)) = ran else {
+                return Pause::BusyScript(batch.iter().flat_map(|it| it.bytes).copied().collect());
+            };
             self.input.consume(used_bytes);
             if let Some(pause) = pause {
                 return pause;
