@@ -30,7 +30,7 @@ impl Engine {
         let mut client = Client { session, reply, host };
         let batch_start = client.reply.bytes.len();
         self.keyspace.select(client.session.db);
-        plan.prefetch(&self.keyspace);
+        plan.prefetch(&self.keyspace, |_| true);
         let (mut used_bytes, mut commands, mut flow) = (0, 0, Flow::Continue);
         for (request, command) in plan.iter() {
             if self.clients.is_paused(self.keyspace.now_ms())

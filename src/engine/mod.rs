@@ -23,6 +23,7 @@ mod replay;
 mod role;
 mod secrets;
 mod session;
+mod sharded_replay;
 pub mod table;
 
 pub use acl::{Acl, Context, UserId};

@@ -52,11 +52,11 @@ impl<'a> Plan<'a> {
     }
 
     #[inline]
-    pub(super) fn prefetch(&self, keyspace: &Keyspace) {
+    pub(super) fn prefetch(&self, keyspace: &Keyspace, will_run: impl Fn(usize) -> bool) {
         let mut keys = [&[][..]; 2 * MAX_BATCH_REQUESTS];
         let mut count = 0;
-        for (request, command) in self.iter() {
-            let Some(command) = command else { continue };
+        for (index, (request, command)) in self.iter().enumerate() {
+            let Some(command) = command.filter(|_| will_run(index)) else { continue };
             command.keys.visit(request.args, |key| {
                 keys.get_mut(count).map(|slot| (*slot, count) = (key, count + 1)).is_some()
             });

@@ -1,6 +1,7 @@
 //! Applies logged units again, through the same handlers that first ran them.
 
 use super::dispatch::Client;
+use super::sharded_replay::Share;
 use super::{Engine, Error, MAX_BATCH_REQUESTS, NoHost, Plan, Session, table};
 use crate::config::Config;
 use crate::keyspace::Keyspace;
@@ -9,8 +10,12 @@ use crate::resp::{Limits, Parser, Reply};
 
 /// An engine that only replays.
 pub struct Replayer {
-    engine: Engine,
-    replay: Replay,
+    pub(super) engine: Engine,
+    pub(super) replay: Replay,
+    /// The other threads' replayers, once there has been a use for them.
+    pub(super) helpers: Option<Vec<Replayer>>,
+    /// The database that the last frame of the stream left selected.
+    pub stream_db: Option<u32>,
 }
 
 /// Only what took place is logged, so a command that fails in replay means wrong data.
@@ -31,18 +36,25 @@ pub(super) struct Replay {
     pub applied_bytes: usize,
     /// Where the unfinished transaction starts, if there is one, and the database selected there.
     pub transaction: Option<(usize, usize)>,
+    /// Only this share's commands are applied. It is taken, and replay stops, at one that is no share's.
+    pub share: Option<Share>,
 }
 
 impl Replay {
     pub fn new(db: usize) -> Self {
         let session = Session { is_replay: true, db, ..Session::new(0, true) };
-        Self { session, reply: Reply::default(), applied_bytes: 0, transaction: None }
+        Self { session, reply: Reply::default(), applied_bytes: 0, transaction: None, share: None }
     }
 }
 
 impl Replayer {
     pub fn new(keyspace: Keyspace, config: &Config) -> Self {
-        Self { engine: Engine::new(keyspace, config.clone()), replay: Replay::new(0) }
+        Self {
+            engine: Engine::new(keyspace, config.clone()),
+            replay: Replay::new(0),
+            helpers: None,
+            stream_db: None,
+        }
     }
 
     /// Applies whole units that first ran at `time_ms`, starting in database `db`. Those in the
@@ -63,7 +75,11 @@ impl Replayer {
 
     pub fn apply_frame(&mut self, frame: &Frame, skip_bytes: usize) -> Result<(), ReplayError> {
         self.engine.keyspace.local.is_writing = frame.stamp.kind == FrameKind::Local;
-        self.apply(&frame.payload, skip_bytes, frame.stamp.db as usize, frame.stamp.time_ms)
+        self.apply(&frame.payload, skip_bytes, frame.stamp.db as usize, frame.stamp.time_ms)?;
+        if frame.stamp.kind == FrameKind::Stream {
+            self.stream_db = Some(self.selected() as u32);
+        }
+        Ok(())
     }
 
     /// The database that the commands so far have left selected.
@@ -85,8 +101,11 @@ impl Engine {
     ) -> Result<(), ReplayError> {
         // The limit may have been higher where the commands first ran.
         let limit = std::mem::replace(&mut self.config.proto_max_bulk_len, u32::MAX as usize);
-        let mut outcome = Ok(());
-        while outcome.is_ok() && replay.applied_bytes < units.len() {
+        let (mut outcome, is_shared) = (Ok(()), replay.share.is_some());
+        while outcome.is_ok()
+            && replay.share.is_some() == is_shared
+            && replay.applied_bytes < units.len()
+        {
             let rest = &units[replay.applied_bytes..];
             // A primary may send newlines between commands, and they count in its offsets.
             if let [b'\n' | b'\r', ..] = rest {
@@ -112,8 +131,20 @@ impl Engine {
     ) -> Result<(), ReplayError> {
         let databases = self.keyspace.databases();
         self.keyspace.select(replay.session.db.min(databases - 1));
-        plan.prefetch(&self.keyspace);
-        for (request, command) in plan.iter() {
+        let mut owned = [Some(true); MAX_BATCH_REQUESTS];
+        if let Some(share) = replay.share {
+            for (owned, (request, command)) in owned.iter_mut().zip(plan.iter()) {
+                if let Some(command) = command.filter(|command| command.is_replayed) {
+                    *owned = share.owns(&self.keyspace, command, request.args);
+                }
+            }
+        }
+        plan.prefetch(&self.keyspace, |index| owned[index] == Some(true));
+        for ((request, command), owned) in plan.iter().zip(owned) {
+            let Some(is_owned) = owned else {
+                replay.share = None;
+                break;
+            };
             let name = request.args.first().ok_or(ReplayError::Syntax)?;
             let failed = |error| ReplayError::Command {
                 command: name.escape_ascii().take(32).map(char::from).collect(),
@@ -137,7 +168,7 @@ impl Engine {
                     _ => {}
                 }
             }
-            if command.is_replayed && replay.applied_bytes >= skip_bytes {
+            if is_owned && command.is_replayed && replay.applied_bytes >= skip_bytes {
                 if replay.session.db >= databases {
                     return Err(ReplayError::Database(replay.session.db));
                 }

@@ -226,6 +226,11 @@ impl Entry {
     }
 
     #[inline]
+    pub fn prefetch_key(&self) {
+        prefetch(self.base());
+    }
+
+    #[inline]
     fn word(&self) -> usize {
         self.0.addr().get()
     }

@@ -32,13 +32,18 @@ impl KeyHasher {
     }
 
     #[inline]
+    pub fn partition(&self, key: &[u8]) -> usize {
+        (xxhash_rust::xxh3::xxh3_64_with_seed(key, self.partition_seed) >> (64 - PARTITION_BITS))
+            as usize
+    }
+
+    #[inline]
     pub fn hash(&self, key: &[u8]) -> KeyHash {
-        let stable = xxhash_rust::xxh3::xxh3_64_with_seed(key, self.partition_seed);
         let mut keyed = self.placement.build_hasher();
         keyed.write(key);
         let placement_bits = MAX_DEPTH + TAG_BITS;
         KeyHash(
-            stable >> (64 - PARTITION_BITS) << placement_bits
+            (self.partition(key) as u64) << placement_bits
                 | keyed.finish() >> (64 - placement_bits),
         )
     }

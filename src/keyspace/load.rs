@@ -52,6 +52,21 @@ impl PartitionLoader {
 }
 
 impl Keyspace {
+    /// Swaps some partitions of every database with `other`, which has the same hasher.
+    pub fn exchange_partitions(&mut self, other: &mut Self, moves: impl Fn(usize) -> bool) {
+        for (own, other) in self.tables.iter_mut().zip(&mut other.tables) {
+            if own.partitions.is_empty() && other.partitions.is_empty() {
+                continue;
+            }
+            for table in [&mut *own, other] {
+                table.partitions.resize_with(PARTITIONS, || Partition::new(0));
+            }
+            for index in (0..PARTITIONS).filter(|&index| moves(index)) {
+                std::mem::swap(&mut own.partitions[index], &mut other.partitions[index]);
+            }
+        }
+    }
+
     /// Puts a loaded partition in its place, in a new keyspace with the loader's hasher.
     pub fn install(&mut self, loaded: PartitionLoader) {
         let partitions = &mut self.tables[loaded.db].partitions;

@@ -8,6 +8,8 @@ use super::entry::{Entry, prefetch};
 /// Room after the last home slot, since probing does not wrap around.
 const TAIL_SLOTS: usize = 16;
 
+const PREFETCH_AHEAD: usize = 16;
+
 pub struct Segment {
     slots: Box<[Option<Entry>]>,
     /// No deadline in the segment is earlier. It may be too early after a deletion.
@@ -22,7 +24,7 @@ impl Segment {
     pub fn new(depth: u32, expected_len: usize) -> Self {
         let mut segment =
             Self { slots: Box::default(), earliest_ms: u64::MAX, homes: 0, len: 0, depth };
-        segment.rebuild(Vec::new(), expected_len);
+        segment.fill([], expected_len);
         segment
     }
 
@@ -74,16 +76,15 @@ impl Segment {
     /// Adds an entry whose key is not here yet.
     #[inline]
     pub fn insert(&mut self, entry: Entry) {
-        let slot = self.seek(entry.tag());
-        let crowded = self.len * 100 >= self.homes * 85;
-        let gap = self.slots[slot..].iter().position(Option::is_none).filter(|_| !crowded);
-        let Some(gap) = gap else {
-            let mut entries = self.drain();
-            entries.insert(entries.partition_point(|other| other.tag() < entry.tag()), entry);
-            return self.refill(entries);
-        };
-        let mut moving = Some(entry);
-        self.slots[slot..=slot + gap].iter_mut().for_each(|slot| std::mem::swap(slot, &mut moving));
+        if self.len * 100 >= self.homes * 85 || self.slots.last().is_none_or(Option::is_some) {
+            self.resize(self.len() + 1);
+        }
+        // The last slot is empty, so this ends.
+        let (mut slot, mut moving) = (self.seek(entry.tag()), Some(entry));
+        while moving.is_some() {
+            std::mem::swap(&mut self.slots[slot], &mut moving);
+            slot += 1;
+        }
         self.len += 1;
     }
 
@@ -95,8 +96,7 @@ impl Segment {
         }
         self.len -= 1;
         if self.len * 4 < self.homes && self.homes > 16 {
-            let entries = self.drain();
-            self.refill(entries);
+            self.resize(self.len());
         }
         entry
     }
@@ -114,9 +114,8 @@ impl Segment {
         wanted: impl Fn(&Entry) -> bool,
         mut visit: impl FnMut(&mut Entry) -> bool,
     ) -> bool {
-        const AHEAD: usize = 16;
         for slot in 0..self.slots.len() {
-            if let Some(upcoming) = self.get(slot + AHEAD).filter(|entry| wanted(entry)) {
+            if let Some(upcoming) = self.get(slot + PREFETCH_AHEAD).filter(|entry| wanted(entry)) {
                 upcoming.prefetch();
             }
             if let Some(entry) = self.get_mut(slot).filter(|entry| wanted(entry))
@@ -130,12 +129,25 @@ impl Segment {
 
     /// Moves the entries that `moves` picks into a new segment; both are one level deeper.
     pub fn split(&mut self, moves: impl Fn(&Entry) -> bool) -> Self {
-        self.iter_from(0).for_each(Entry::prefetch);
-        let (moved, kept) = self.drain().into_iter().partition(moves);
+        let entries: Vec<_> = std::mem::take(&mut self.slots).into_iter().flatten().collect();
+        let verdict = |(index, entry)| {
+            entries
+                .get(index + PREFETCH_AHEAD)
+                .inspect(|upcoming: &&Entry| upcoming.prefetch_key());
+            moves(entry)
+        };
+        let verdicts: Vec<bool> = entries.iter().enumerate().map(verdict).collect();
+        // Indexing by the verdict spares a branch that would be mispredicted half the time.
+        let mut halves = [(); 2].map(|()| Vec::with_capacity(entries.len()));
+        entries
+            .into_iter()
+            .zip(verdicts)
+            .for_each(|(entry, moves)| halves[usize::from(moves)].push(entry));
+        let [kept, moved] = halves.map(|half| (half.len(), half));
         self.depth += 1;
-        self.refill(kept);
+        self.fill(kept.1, kept.0);
         let mut sibling = Self { earliest_ms: self.earliest_ms, ..Self::new(self.depth, 0) };
-        sibling.refill(moved);
+        sibling.fill(moved.1, moved.0);
         sibling
     }
 
@@ -154,28 +166,25 @@ impl Segment {
         slot
     }
 
-    fn drain(&mut self) -> Vec<Entry> {
-        let mut entries = Vec::with_capacity(self.len() + 1);
-        entries.extend(std::mem::take(&mut self.slots).into_iter().flatten());
-        entries
+    fn resize(&mut self, expected_len: usize) {
+        let slots = std::mem::take(&mut self.slots);
+        self.fill(slots.into_iter().flatten(), expected_len);
     }
 
-    fn refill(&mut self, sorted: Vec<Entry>) {
-        let len = sorted.len();
-        self.rebuild(sorted, len);
-    }
-
-    /// Leaves the segment two thirds full once it holds `expected_len` entries.
-    fn rebuild(&mut self, sorted: Vec<Entry>, expected_len: usize) {
-        self.len = sorted.len() as u32;
+    /// Leaves the segment two thirds full once it holds `expected_len` entries, its last slot empty.
+    fn fill(&mut self, sorted: impl IntoIterator<Item = Entry>, expected_len: usize) {
         self.homes = if expected_len == 0 { 0 } else { expected_len as u32 * 3 / 2 + 4 };
         let size = self.homes as usize + TAIL_SLOTS.min(self.homes as usize / 4);
-        let mut slots = Vec::with_capacity(size);
+        let mut slots: Vec<_> = std::iter::repeat_with(|| None).take(size).collect();
+        let (mut next, mut len) = (0, 0);
         for entry in sorted {
-            slots.resize_with(slots.len().max(self.home(entry.tag())), || None);
-            slots.push(Some(entry));
+            let slot = self.home(entry.tag()).max(next);
+            slots[slot] = Some(entry);
+            (next, len) = (slot + 1, len + 1);
+            if next == slots.len() {
+                slots.push(None);
+            }
         }
-        slots.resize_with(slots.len().max(size), || None);
-        self.slots = slots.into();
+        (self.slots, self.len) = (slots.into(), len);
     }
 }

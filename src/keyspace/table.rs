@@ -29,7 +29,7 @@ impl Table {
         Some(self.partitions.get(hash.partition())?.segment(hash))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, hash: KeyHash, key: &[u8]) -> Option<(Place, &Entry)> {
         let partition = self.partitions.get(hash.partition())?;
         let index = partition.segment_index(hash);

@@ -22,8 +22,7 @@ use crate::disk::{DRAFT_PREFIX, DiskError, ReadError};
 use crate::engine::{ReplayError, Replayer};
 use crate::keyspace::{KeyHasher, Keyspace};
 use crate::log::{
-    Frame, FrameKind, SEGMENT_PREFIX, SPARE_NAME, Segment, SegmentEnd, StreamPlace, random_bytes,
-    segment_name,
+    Frame, SEGMENT_PREFIX, SPARE_NAME, Segment, SegmentEnd, StreamPlace, random_bytes, segment_name,
 };
 use crate::snapshot::{SNAPSHOT_PREFIX, snapshot_name};
 
@@ -172,7 +171,7 @@ impl Recovered {
         let end_of = |index: usize| segments.get(index + 1).and_then(|next| next.header.previous);
         std::thread::scope(|scope| {
             // Frames are read, checked and expanded while those before them are applied.
-            let (sender, reads) = mpsc::sync_channel(8);
+            let (sender, reads) = mpsc::sync_channel(3);
             let mut readers =
                 segments.iter().enumerate().map(|(index, segment)| segment.frames(end_of(index)));
             scope.spawn(move || readers.try_for_each(|reader| read_ahead(reader, &sender)));
@@ -186,10 +185,7 @@ impl Recovered {
                 }
                 let mut reader = loop {
                     match reads.recv().expect("every segment is read") {
-                        Read::Frames(frames) => frames.iter().try_for_each(|frame| {
-                            self.apply(frame, replayer)
-                                .map_err(|error| replay_failure(segment, frame.at, error))
-                        })?,
+                        Read::Frames(frames) => self.apply(segment, &frames, replayer)?,
                         Read::End(reader) => break reader,
                     }
                 };
@@ -212,15 +208,22 @@ impl Recovered {
         })
     }
 
-    fn apply(&mut self, frame: &Frame, replayer: &mut Replayer) -> Result<(), ReplayError> {
+    fn apply(
+        &mut self,
+        segment: &Segment,
+        frames: &[Frame],
+        replayer: &mut Replayer,
+    ) -> Result<(), RecoveryError> {
         // A frame may begin before the snapshot, which falls between two of its units.
-        let skip = self.offset.saturating_sub(frame.stamp.offset) as usize;
-        if skip < frame.payload.len() {
-            replayer.apply_frame(frame, skip)?;
-            if frame.stamp.kind == FrameKind::Stream {
-                self.stream.db = replayer.selected() as u32;
-            }
-        }
+        let pending = frames
+            .iter()
+            .map(|frame| (frame, self.offset.saturating_sub(frame.stamp.offset) as usize));
+        let pending: Vec<_> =
+            pending.filter(|(frame, skip_bytes)| *skip_bytes < frame.payload.len()).collect();
+        replayer
+            .apply_frames(&pending)
+            .map_err(|(index, error)| replay_failure(segment, pending[index].0.at, error))?;
+        self.stream.db = replayer.stream_db.unwrap_or(self.stream.db);
         Ok(())
     }
 
@@ -282,7 +285,7 @@ fn read_ahead<'a>(
     mut reader: crate::log::Frames<'a>,
     sender: &mpsc::SyncSender<Read<'a>>,
 ) -> Option<()> {
-    const BATCH_BYTES: u64 = 512 << 10;
+    const BATCH_BYTES: u64 = if cfg!(test) { 200 } else { 4 << 20 };
     loop {
         let (mut frames, start) = (Vec::new(), reader.end().offset);
         while reader.end().offset - start < BATCH_BYTES
