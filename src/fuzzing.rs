@@ -111,3 +111,8 @@ pub fn aof(data: &[u8]) {
         assert_eq!(unit.commands().byte_len(), unit.bytes.len());
     }
 }
+
+pub fn jsonl(data: &[u8]) {
+    let mut sink = |_: crate::transfer::Item| Ok(());
+    let _ = crate::transfer::jsonl::read(data, "".as_ref(), &mut sink, Some(&mut Vec::new()));
+}

@@ -15,7 +15,10 @@ pub const fn rate(name: &'static str, title: &'static str, lead: f64) -> Figure 
 const SET: Figure = rate("set-pipelined", "SET, pipeline 16", 2.5);
 const GET: Figure = rate("get-pipelined", "GET, pipeline 16", 2.2);
 const SINGLE_SET: Figure = rate("set-single", "SET, no pipeline", 1.4);
-const SLOW_GET: Figure = rate("slow-fsync-get", "GET beside writers, fsync delayed 1 ms", 20.0);
+const SLOW_GET: Figure =
+    rate("slow-fsync-get", "GET by 10 clients beside 40 writers, fsync delayed 1 ms", 20.0);
+const MOSTLY_SLOW_GET: Figure =
+    rate("slow-fsync-readers", "The same with 40 readers and 10 writers", 20.0);
 const SLOW_SET: Figure = rate("slow-fsync-set", "SET, no pipeline, fsync delayed 1 ms", 1.1);
 const HSET: Figure = rate("hset", "HSET on small hashes, pipeline 16", 2.0);
 const HGET: Figure = rate("hget", "HGET on small hashes, pipeline 16", 2.0);
@@ -25,7 +28,7 @@ const QUEUE: Figure = rate("lpush-rpop", "LPUSH and RPOP, pipeline 16", 2.0);
 const XADD: Figure = rate("xadd", "XADD MAXLEN ~, pipeline 16", 2.0);
 
 pub const STRINGS: Scenario = Scenario::new(&[SET, GET, SINGLE_SET], strings);
-pub const SLOW_FSYNC: Scenario = Scenario::new(&[SLOW_GET, SLOW_SET], slow_fsync);
+pub const SLOW_FSYNC: Scenario = Scenario::new(&[SLOW_GET, MOSTLY_SLOW_GET, SLOW_SET], slow_fsync);
 pub const COLLECTIONS: Scenario =
     Scenario::new(&[HSET, HGET, ZINCRBY, ZREVRANK, QUEUE, XADD], collections);
 
@@ -52,18 +55,20 @@ fn strings(trial: &mut Trial) {
 }
 
 fn slow_fsync(trial: &mut Trial) {
-    const WRITERS: usize = 10;
     let keys = trial.scaled(KEYS);
     let launch = trial.launch(Some("always")).env("LD_PRELOAD", machine::slow_fsync_library());
     machine::on_separate_cores(launch, |server| {
         assert_syncs_are_delayed(server);
         fill(server, data::STRING, keys);
         let (reads, writes) = (Traffic::random(READ, keys, 1), Traffic::random(WRITE, keys, 1));
-        let both = [
-            Traffic { connections: CONNECTIONS - WRITERS, ..reads },
-            Traffic { connections: WRITERS, ..writes },
-        ];
-        measure(trial, server, &SLOW_GET, WINDOW, &both);
+        // A peer's readers each get one reply for each sync, so its rate depends on how many they are.
+        for (figure, readers) in [(SLOW_GET, 10), (MOSTLY_SLOW_GET, 40)] {
+            let both = [
+                Traffic { connections: readers, ..reads },
+                Traffic { connections: CONNECTIONS - readers, ..writes },
+            ];
+            measure(trial, server, &figure, WINDOW, &both);
+        }
         measure(trial, server, &SLOW_SET, WINDOW, &[writes]);
     });
 }

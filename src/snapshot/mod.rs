@@ -4,6 +4,7 @@
 //! chain of compressed blocks, so that threads can write and load them independently.
 
 mod reader;
+mod reindex;
 mod writer;
 
 use bincode::{Decode, Encode};
@@ -15,7 +16,7 @@ use crate::keyspace::{Keyspace, Libraries, LocalDeadlines};
 use crate::log::StreamPlace;
 
 pub const SNAPSHOT_PREFIX: &str = "snapshot-";
-const BLOCK_HEADER_BYTES: usize = 24;
+const BLOCK_HEADER_BYTES: usize = 40;
 
 pub fn snapshot_name(generation: u64) -> String {
     format!("{SNAPSHOT_PREFIX}{generation:010}")

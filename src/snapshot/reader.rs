@@ -20,7 +20,7 @@ const TRUNCATED: Malformed = Malformed("a record is cut short");
 
 pub struct Snapshot {
     pub summary: Summary,
-    runs: Vec<Run>,
+    pub(super) runs: Vec<Run>,
     pub file: Mapped,
 }
 
@@ -83,11 +83,6 @@ impl Snapshot {
             return Err(ReadError::damaged(&file.path, footer_at, "the index is impossible"));
         }
         Ok(Self { summary, runs, file })
-    }
-
-    /// Whether a file that starts with these bytes is a snapshot.
-    pub fn has_magic(start: &[u8; 8]) -> bool {
-        *start == <Header as envelope::Metadata>::MAGIC
     }
 
     /// Lets the file, which is `draft`, be published with another summary after the one it has.
@@ -289,7 +284,8 @@ impl<'a> RunReader<'a> {
 
     fn read_block(&mut self) -> Result<(), ReadError> {
         let file = &self.snapshot.file;
-        let &[checksum, raw, stored] = file.read(self.block_at, BLOCK_HEADER_BYTES)?.as_chunks().0
+        let &[checksum, raw, stored, _, _] =
+            file.read(self.block_at, BLOCK_HEADER_BYTES)?.as_chunks().0
         else {
             return Err(self.damaged("a block lies outside the file"));
         };

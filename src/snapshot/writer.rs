@@ -1,5 +1,8 @@
 //! Compresses captured pieces into a file. Any number of threads may do so at once.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use parking_lot::Mutex;
 
 use super::{BLOCK_HEADER_BYTES, Footer, Header, Run, Summary, block_checksum, snapshot_name};
@@ -15,6 +18,7 @@ const WRITEBACK_BYTES: u64 = 2 << 20;
 pub struct SnapshotWriter {
     draft: Draft,
     index: Mutex<Index>,
+    last_run: AtomicU32,
 }
 
 struct Index {
@@ -37,7 +41,7 @@ impl SnapshotWriter {
     }
 
     pub(super) fn resume(draft: Draft, len: u64, runs: Vec<Run>) -> Self {
-        Self { draft, index: Mutex::new(Index { len, writeback_at: 0, runs }) }
+        Self { draft, last_run: 0.into(), index: Mutex::new(Index { len, writeback_at: 0, runs }) }
     }
 
     /// Leaves the piece's buffer empty, for use in another.
@@ -45,10 +49,13 @@ impl SnapshotWriter {
         if piece.keys == 0 {
             return Ok(());
         }
+        // Each block says which run it is of, so that a repair can do without the index.
+        let number = self.last_run.fetch_add(1, Relaxed);
+        let label = [u64::from(number) | (piece.db as u64) << 32, piece.keys].map(u64::to_le_bytes);
         let mut blocks = Ok(Vec::new());
         let mut end_block = |records: &mut Vec<u8>| {
             if let Ok(starts) = &mut blocks {
-                match self.write_block(records, compressor) {
+                match self.write_block(records, label, compressor) {
                     Ok(at) => starts.push(at),
                     Err(error) => blocks = Err(error),
                 }
@@ -90,7 +97,12 @@ impl SnapshotWriter {
         Ok(len + footer.len() as u64)
     }
 
-    fn write_block(&self, records: &[u8], compressor: &mut Compressor) -> Result<u64, DiskError> {
+    fn write_block(
+        &self,
+        records: &[u8],
+        label: [[u8; 8]; 2],
+        compressor: &mut Compressor,
+    ) -> Result<u64, DiskError> {
         let block = &mut compressor.block;
         let most = BLOCK_HEADER_BYTES + lz4_flex::block::get_maximum_output_size(records.len());
         block.resize(block.len().max(most), 0);
@@ -99,6 +111,7 @@ impl SnapshotWriter {
         let block = &mut block[..BLOCK_HEADER_BYTES + stored];
         block[8..16].copy_from_slice(&(records.len() as u64).to_le_bytes());
         block[16..24].copy_from_slice(&(stored as u64).to_le_bytes());
+        block[24..BLOCK_HEADER_BYTES].copy_from_slice(label.as_flattened());
 
         let mut index = self.index.lock();
         let at = index.len;

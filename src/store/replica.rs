@@ -80,7 +80,7 @@ impl Store {
         let mut magic = [0; 8];
         input.read_exact(&mut magic)?;
         let input = magic.chain(input);
-        if Snapshot::has_magic(&magic) {
+        if Snapshot::is_announced_by(&magic) {
             self.receive_snapshot(input, position, &config)
         } else {
             self.receive_rdb(input, position, &config)

@@ -13,7 +13,7 @@ mod filter;
 mod folder;
 mod format;
 mod item;
-mod jsonl;
+pub mod jsonl;
 mod location;
 mod new_file;
 mod new_folder;

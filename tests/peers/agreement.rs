@@ -12,8 +12,9 @@ pub const CLOCK_TOLERANCE_MS: u64 = 5000;
 const MOST_SCAN_CALLS: usize = 100_000;
 
 /// Our name for a string's encoding, and the peer's. Ours follows from the value alone. Theirs also
-/// depends on the key's length, and on whether float arithmetic made the value.
-const KNOWN_ENCODING_DIFFERENCES: [[&str; 2]; 2] = [["embstr", "raw"], ["int", "embstr"]];
+/// depends on the key's length, and on whether float arithmetic or an idle SETBIT touched the value.
+const KNOWN_ENCODING_DIFFERENCES: [[&str; 2]; 3] =
+    [["embstr", "raw"], ["int", "embstr"], ["int", "raw"]];
 
 /// A connection to each server, both in the same state.
 pub struct Pair {

@@ -27,6 +27,7 @@ const LOW_THRESHOLDS: &[(&str, &str)] = &[
     ("set-max-intset-entries", "7"),
     ("set-max-listpack-entries", "5"),
     ("set-max-listpack-value", "20"),
+    ("stream-node-max-entries", "4"),
     ("zset-max-listpack-entries", "6"),
     ("zset-max-listpack-value", "20"),
 ];
@@ -49,7 +50,13 @@ family_tests!(
 
 #[test]
 fn mixed() {
-    check("mixed", &workload::family_names());
+    // Two differences are deliberate. Redis's SORT changes the encodings of what it reads and stores,
+    // and its consumer group commands do not break a WATCH.
+    for left_out in [["sort", "streams"], ["sort", "transactions"]] {
+        let mut families = workload::family_names();
+        families.retain(|family| !left_out.contains(family));
+        check("mixed", &families);
+    }
 }
 
 fn check(test: &str, families: &[&str]) {

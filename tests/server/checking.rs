@@ -168,6 +168,10 @@ fn a_snapshot_without_a_fallback_loses_only_its_damaged_block() {
     flip(&snapshot, 0);
     server.start_refused();
     assert_eq!(repair(&server.home(), "data", 0).1.len(), 2000);
+    let mut without_footer = fs::read(&snapshot).unwrap();
+    without_footer.truncate(without_footer.len() - 20);
+    fs::write(&snapshot, without_footer).unwrap();
+    assert_eq!(repair(&server.home(), "data", 1).1.len(), 2000);
     fs::remove_file(&snapshot).unwrap();
     let (report, keys) = repair(&server.home(), "data", 1);
     assert_names(&report, &snapshot);

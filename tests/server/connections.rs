@@ -126,3 +126,20 @@ fn commands_run_one_at_a_time_with_several_io_threads() {
     numbers.sort_unstable();
     assert!(numbers.into_iter().eq(1..=CLIENTS * BATCHES * 10));
 }
+
+/// The comparison with Redis cannot check this, since there the key's length counts too.
+#[test]
+fn a_string_is_named_by_its_length_and_by_how_it_was_written() {
+    let server = quick().start();
+    let mut client = server.client();
+    for (write, encoding) in [
+        ("SET key 12345".into(), "int"),
+        ("APPEND key 6".into(), "raw"),
+        ("INCR key".into(), "int"),
+        (format!("SET key {}", "v".repeat(44)), "embstr"),
+        (format!("SET key {}", "v".repeat(45)), "raw"),
+    ] {
+        client.ok(&write);
+        assert_eq!(client.ok("OBJECT ENCODING key").text(), encoding, "{write}");
+    }
+}

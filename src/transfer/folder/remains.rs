@@ -17,6 +17,8 @@ pub struct Remains<'a> {
     /// The furthest that a snapshot is known to have been.
     pub snapshot_offset: u64,
     pub has_control: bool,
+    /// The snapshot that the control file names.
+    pub named: Base,
 }
 
 /// A newer format is no damage, and nothing to repair around.
@@ -67,6 +69,7 @@ impl<'a> Remains<'a> {
                 .max(control.as_ref().and_then(|it| it.segment)),
             snapshot_offset: snapshots.last().map_or(0, |it| it.summary.offset).max(named.offset),
             has_control: control.is_some(),
+            named,
             snapshots,
             segments,
         })

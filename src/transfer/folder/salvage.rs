@@ -33,17 +33,39 @@ pub fn salvage(
     losses: &mut Vec<String>,
 ) -> Result<Keyspace, ReadError> {
     let remains = Remains::find(disk)?;
-    let (base, keyspace) = load_base(&remains, progress, losses)?;
+    let (mut base, mut keyspace) = load_base(&remains, progress, losses)?;
     let is_newest_unreadable =
         remains.snapshots.last().map_or(0, |it| it.summary.generation) < remains.last_snapshot;
     if is_newest_unreadable
         && !(remains.has_control && remains.unbroken_end(base)? >= remains.snapshot_offset)
     {
-        losses.push(format!(
-            "Whatever only {} held, as the file or its index is gone. The repair starts from {} instead.",
-            disk.path(&snapshot_name(remains.last_snapshot)).display(),
-            if base == Base::EMPTY { "no data".into() } else { snapshot_name(base.generation) },
-        ));
+        let name = snapshot_name(remains.last_snapshot);
+        let path = disk.path(&name);
+        let blocks =
+            unless_damaged(disk.map(&name).map_err(ReadError::from).and_then(Snapshot::reindex))?;
+        // Part of the newest state is better than none, but not than all of an older one.
+        let is_best = |(snapshot, broken_at): &(Snapshot, Option<usize>)| {
+            remains.named.generation == remains.last_snapshot
+                && (1..=MAX_DATABASES).contains(&snapshot.databases())
+                && (broken_at.is_none()
+                    || (base == Base::EMPTY
+                        && remains.unbroken_end(base).is_ok_and(|end| end == 0)))
+        };
+        if let Some((snapshot, broken_at)) = blocks.filter(is_best) {
+            let rest =
+                broken_at.map_or(String::new(), |at| format!(", and any keys from byte {at} on"));
+            losses.push(format!(
+                "Any function libraries in {}, whose index is gone{rest}.",
+                path.display()
+            ));
+            (base, keyspace) = (remains.named, salvage_snapshot(&snapshot, progress, losses));
+        } else {
+            losses.push(format!(
+                "Whatever only {} held, as the file or its index is gone. The repair starts from {} instead.",
+                path.display(),
+                if base == Base::EMPTY { "no data".into() } else { snapshot_name(base.generation) },
+            ));
+        }
     }
     let mut replay = Replay {
         replayer: Replayer::new(keyspace, &replay_config()),
