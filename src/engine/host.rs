@@ -45,7 +45,7 @@ pub trait Host {
     fn last_save_ms(&self) -> u64;
 
     /// Returns work to wait for, if the new settings are not in force at once.
-    fn reconfigure(&self, old: &Config, new: &Config) -> Option<Deferred>;
+    fn reconfigure(&self, old: &Config, new: &Config, names_appendonly: bool) -> Option<Deferred>;
 
     /// Writes the settings to the config file at `path`. Dropping the result does not cancel it.
     fn rewrite_config(&self, _path: &std::path::Path) -> Deferred {
@@ -108,7 +108,7 @@ impl Host for NoHost {
         0
     }
 
-    fn reconfigure(&self, _: &Config, _: &Config) -> Option<Deferred> {
+    fn reconfigure(&self, _: &Config, _: &Config, _: bool) -> Option<Deferred> {
         None
     }
 

@@ -39,12 +39,12 @@ impl Host for Server {
         self.store.last_save_ms()
     }
 
-    fn reconfigure(&self, old: &Config, new: &Config) -> Option<Deferred> {
+    fn reconfigure(&self, old: &Config, new: &Config, names_appendonly: bool) -> Option<Deferred> {
         self.config.write().clone_from(new);
         self.store.log.set_fsync(new.log_fsync());
         logging::set_level(new.loglevel);
         let unmet = "appendonly is on, but writes are refused until the snapshot that the log starts from is saved";
-        (new.appendonly && !old.appendonly)
+        (names_appendonly && new.appendonly && !(old.appendonly && self.store.log_has_base()))
             .then(|| outcome_of(self.store.request_save(SaveKind::Rewrite), unmet))
     }
 

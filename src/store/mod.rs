@@ -187,8 +187,10 @@ impl Store {
         let engine = &mut *guard;
         let (now_ms, acknowledged) = ((self.clock)(), self.log.acknowledged());
         engine.keyspace.set_time(now_ms, true);
-        engine.keyspace.pending.durable =
-            if engine.journal.logged_end() > acknowledged { acknowledged } else { u64::MAX };
+        let has_pending = engine.journal.logging || engine.journal.logged_end() > acknowledged;
+        engine.keyspace.pending.durable = if has_pending { acknowledged } else { u64::MAX };
+        // The journal also moves on outside any unit, when it marks a place for replicas.
+        engine.keyspace.pending.stamp = engine.journal.offset() + 1;
         if !matches!(engine.admission, Admission::Loading) {
             engine.admission = self.admission(engine);
         }

@@ -197,7 +197,7 @@ impl Recovered {
                     self.offset = reader.end().offset;
                     (self.stream.lineage, self.stream.repl_offset) =
                         (segment.header.lineage.clone(), reader.end().repl_offset);
-                } else if end_of(index).is_none() {
+                } else if self.base.logged && end_of(index).is_none() {
                     return Err(reader.damage("the snapshot").into());
                 }
                 (self.log_end, self.last_segment) =

@@ -132,6 +132,11 @@ impl Store {
         self.unlogged_end.load(Relaxed) > self.saves.lock().last.base.offset
     }
 
+    /// Whether a write made now would be recovered from the log.
+    pub fn log_has_base(&self) -> bool {
+        self.is_logging.load(Relaxed) && !self.has_unsaved_writes()
+    }
+
     /// Whether the files would be out of date after a stop without a save, though nothing is lost.
     pub fn owes_save(&self) -> bool {
         let offset = self.engine.lock().journal.offset();
@@ -156,7 +161,7 @@ impl Store {
             return None;
         }
         let unprotected = match config.appendonly {
-            true => self.has_unsaved_writes() || !self.is_logging.load(Relaxed),
+            true => !self.log_has_base(),
             false => config.stop_writes_on_bgsave_error && !config.save.is_empty(),
         };
         self.saves

@@ -118,7 +118,14 @@ fn config_get(call: &mut Call, args: Args) -> Outcome {
 fn config_set(call: &mut Call, args: Args) -> Outcome {
     let changed = call.config.with_changes(&args[2..]);
     let changed = changed.map_err(|reason| Error::formatted(format_args!("ERR {reason}")))?;
-    let work = call.host.reconfigure(call.config, &changed);
+    if changed.appendonly && !call.config.appendonly && call.session.is_executing_transaction {
+        return Err(Error::new(
+            "ERR appendonly cannot be turned on inside a transaction, which cannot wait for it",
+        ));
+    }
+    let names_appendonly =
+        args[2..].iter().step_by(2).any(|name| name.eq_ignore_ascii_case(b"appendonly"));
+    let work = call.host.reconfigure(call.config, &changed, names_appendonly);
     *call.config = changed;
     call.reply_when_done(work);
     Ok(())

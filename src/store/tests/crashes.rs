@@ -197,3 +197,16 @@ fn one_failed_operation_at_any_step_loses_no_acknowledged_write() {
         run.check(&disk.after_power_cut(&mut fastrand::Rng::with_seed(step)), &context);
     });
 }
+
+#[test]
+fn log_that_was_still_queued_when_it_was_turned_off_does_not_stop_a_start() {
+    let disk = SimDisk::default();
+    let switch = |node: &mut Node| {
+        node.run(&format!("SET large {}", "v".repeat(50_000)));
+        node.run("CONFIG SET appendonly no");
+        node.run("INCR count");
+        node.save().unwrap();
+    };
+    with_node(&disk, &Config::default(), &Clock::default(), switch).unwrap();
+    assert_eq!(with_node(&disk, &Config::default(), &Clock::default(), count).unwrap(), 1);
+}

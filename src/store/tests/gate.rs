@@ -48,3 +48,28 @@ fn other_replies_do_not_wait() {
         assert!(!waits("SET written 3", reads) || !waits("SET written 3", reads), "{reads}");
     }
 }
+
+#[test]
+fn the_first_write_after_a_snapshot_for_replicas_waits() {
+    let test = |node: &mut Node| {
+        node.store.replication.needs_log.store(true, std::sync::atomic::Ordering::Relaxed);
+        node.save().unwrap();
+        node.run("SET key value");
+        assert!(!node.is_acknowledged());
+    };
+    with_node(&SimDisk::default(), &Config::default(), &Clock::default(), test).unwrap();
+}
+
+/// A client that a write wakes reads in the writer's turn, on a log that had nothing pending.
+#[test]
+fn a_read_in_the_same_turn_as_a_write_waits() {
+    let test = |node: &mut Node| {
+        let mut reader = Session::new(3, true);
+        node.store.with_engine(|engine| {
+            super::rig::execute(engine, &mut node.session, &["SET", "key", "value"]);
+            super::rig::execute(engine, &mut reader, &["GET", "key"]);
+        });
+        assert!(reader.wait_offset > node.store.log.acknowledged());
+    };
+    with_node(&SimDisk::default(), &Config::default(), &Clock::default(), test).unwrap();
+}

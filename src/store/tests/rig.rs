@@ -143,7 +143,7 @@ pub fn assert_same(expected: &Content, found: &Content, context: impl std::fmt::
 }
 
 /// A command that blocks times out at once.
-fn execute(engine: &mut Engine, session: &mut Session, args: &[impl AsRef<[u8]>]) -> Reply {
+pub fn execute(engine: &mut Engine, session: &mut Session, args: &[impl AsRef<[u8]>]) -> Reply {
     let (mut request, mut reply) = (Vec::new(), resp::Reply::default());
     encode::command(&mut request, args);
     let batch = Parser::default().parse(&request, Limits::NONE, 1).unwrap();
