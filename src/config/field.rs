@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
+use super::security::{Channels, ClientCertificate, Exposure};
 use super::syntax::Syntax;
 use super::{Family, Fsync, LogLevel, SavePoint, ShutdownSave};
 use crate::resp::number::parse_i64;
@@ -52,6 +53,9 @@ macro_rules! choice_field {
     };
 }
 
+choice_field!(Channels: "allchannels" => All, "resetchannels" => None);
+choice_field!(Exposure: "no" => Nobody, "yes" => Everybody, "local" => Local);
+choice_field!(ClientCertificate: "no" => Ignored, "yes" => Required, "optional" => Optional);
 choice_field!(Family: "redis" => Redis, "valkey" => Valkey);
 choice_field!(Fsync: "everysec" => Everysec, "always" => Always, "no" => No);
 choice_field!(ShutdownSave: "default" => Default, "save" => Save, "nosave" => NoSave);

@@ -164,6 +164,9 @@ impl Loader {
     }
 
     fn set(&mut self, name: &[u8], values: &[Vec<u8>]) -> Result<(), String> {
+        if let Some(outcome) = self.config.security.add(name, values) {
+            return outcome;
+        }
         let setting = table::find(name).ok_or("unknown or unsupported directive")?;
         let mut text = match (setting.syntax, values) {
             (Syntax::Words, [quoted]) => {
@@ -195,7 +198,7 @@ pub(super) fn trim_line(line: &[u8]) -> &[u8] {
     line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii()
 }
 
-pub(super) fn read_text(source: impl Read) -> io::Result<Vec<u8>> {
+pub fn read_text(source: impl Read) -> io::Result<Vec<u8>> {
     let mut text = Vec::new();
     source.take(MAX_FILE_BYTES + 1).read_to_end(&mut text)?;
     if text.contains(&0) {

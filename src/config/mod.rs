@@ -9,6 +9,7 @@ mod file_name;
 mod load;
 mod rewrite;
 mod runtime;
+mod security;
 mod setting;
 mod syntax;
 mod table;
@@ -20,6 +21,9 @@ use std::path::PathBuf;
 
 pub use clients::{Mode, OutputLimit, OutputLimits};
 pub use file_name::{FileName, RdbName};
+pub use load::read_text;
+pub use rewrite::replace_file;
+pub use security::{Channels, ClientCertificate, Exposure, Security, Tls};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -28,6 +32,13 @@ pub struct Config {
     pub port: u16,
     pub protected_mode: bool,
     pub requirepass: Option<Vec<u8>>,
+    pub security: Security,
+    pub tls: Tls,
+    pub cluster_enabled: bool,
+    pub cluster_announce_ip: String,
+    pub cluster_announce_port: u16,
+    /// Only DEBUG turns this off.
+    pub expires_actively: bool,
     pub tcp_backlog: u32,
     pub tcp_keepalive_seconds: u32,
     pub io_threads: usize,
@@ -193,6 +204,12 @@ impl Default for Config {
             port: 6379,
             protected_mode: true,
             requirepass: None,
+            security: Security::default(),
+            tls: Tls::default(),
+            cluster_enabled: false,
+            cluster_announce_ip: String::new(),
+            cluster_announce_port: 0,
+            expires_actively: true,
             tcp_backlog: 511,
             tcp_keepalive_seconds: 300,
             io_threads: 1,

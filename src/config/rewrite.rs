@@ -19,6 +19,8 @@ use crate::resp::words;
 pub enum RewriteError {
     #[error(transparent)]
     Invalid(#[from] ConfigError),
+    #[error("an included file defines a user who has been deleted")]
+    IncludedUser,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -34,7 +36,7 @@ impl Config {
         Ok(())
     }
 
-    fn rewritten(&self, path: &Path, text: &[u8]) -> Result<Vec<u8>, ConfigError> {
+    fn rewritten(&self, path: &Path, text: &[u8]) -> Result<Vec<u8>, RewriteError> {
         let mut file = Lines::new(text);
         for setting in self.differences(path, &file)? {
             let place = file.remove(setting).unwrap_or(file.lines.len());
@@ -50,8 +52,14 @@ impl Config {
             }
             file.insert(file.lines.len(), directive(setting, &setting.get(self)));
         }
+        if Self::from_text(path, &file.lines.concat())?.security.users != self.security.users {
+            file.replace_users(&self.security.users);
+        }
         let text = file.lines.concat();
-        Self::from_text(path, &text).map(|_| text)
+        if Self::from_text(path, &text)?.security.users != self.security.users {
+            return Err(RewriteError::IncludedUser);
+        }
+        Ok(text)
     }
 
     fn differences(&self, path: &Path, file: &Lines) -> Result<Vec<&'static Setting>, ConfigError> {
@@ -86,6 +94,17 @@ impl Lines {
         Some(self.lines.len() - lines_after)
     }
 
+    fn replace_users(&mut self, users: &[Vec<Vec<u8>>]) {
+        self.lines.retain(|line| {
+            let words = words::split(load::trim_line(line)).unwrap_or_default();
+            !words.first().is_some_and(|name| name.eq_ignore_ascii_case(b"user"))
+        });
+        for definition in users {
+            let values: String = definition.iter().map(|word| spell(word)).collect();
+            self.insert(self.lines.len(), format!("user{values}").into());
+        }
+    }
+
     fn insert(&mut self, place: usize, mut line: Vec<u8>) {
         if let Some(before) = self.lines[..place].last_mut()
             && !matches!(before.last(), Some(b'\r' | b'\n'))
@@ -97,12 +116,16 @@ impl Lines {
     }
 }
 
-fn directive(setting: &Setting, value: &[u8]) -> Vec<u8> {
+/// One value of a directive, after a space.
+fn spell(word: &[u8]) -> String {
     let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"'\\".contains(byte);
-    let spell = |word: &[u8]| match !word.is_empty() && word.iter().all(is_plain) {
+    match !word.is_empty() && word.iter().all(is_plain) {
         true => format!(" {}", word.escape_ascii()),
         false => format!(" \"{}\"", word.escape_ascii()),
-    };
+    }
+}
+
+fn directive(setting: &Setting, value: &[u8]) -> Vec<u8> {
     let values: String = match setting.syntax {
         Syntax::Words => value.split(|&byte| byte == b' ').map(spell).collect(),
         _ => spell(value),
@@ -110,7 +133,7 @@ fn directive(setting: &Setting, value: &[u8]) -> Vec<u8> {
     [setting.name, &values].concat().into_bytes()
 }
 
-fn replace_file(path: &Path, text: &[u8]) -> io::Result<()> {
+pub fn replace_file(path: &Path, text: &[u8]) -> io::Result<()> {
     let (old, folder) = (path.metadata()?, path.parent().unwrap_or(path));
     if !old.is_file() {
         return Err(io::Error::other("it is not a plain file"));

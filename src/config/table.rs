@@ -1,6 +1,7 @@
 //! Every setting. `docs/configuration.md` is generated from this table.
 
 use super::field::Field;
+use super::security::{Channels, ClientCertificate, Exposure};
 use super::setting::{Setting, Storage};
 use super::syntax::Syntax::{self, Choice, Flag, Integer, Only, Size, Text, Words};
 use super::{Family, Fsync, LogLevel, ShutdownSave};
@@ -48,6 +49,8 @@ const FILES: &str = "Perdure's own file formats decide this.";
 const TIMER: &str = "Background work sets its own pace.";
 const PROCESS: &str = "The process's title, banner and kernel settings are not adjustable.";
 const FROM_DISK: &str = "Replicas are served from the files on disk.";
+const TLS_LIBRARY: &str = "rustls decides this.";
+const ONE_NODE: &str = "The cluster is this server alone.";
 const ARRAYS: &str = "There is no array type.";
 
 #[rustfmt::skip]
@@ -123,6 +126,64 @@ pub static SETTINGS: &[Setting] = &[
     stored!("dialect", dialect, Family::SYNTAX,
         "Whose form DUMP and the replication stream take where no form suits both Redis and Valkey."),
 
+    stored!("aclfile", security.aclfile, Text,
+        "The file of users, for start-up, ACL LOAD and ACL SAVE.").at_start_only(),
+    stored!("acllog-max-len", security.acllog_max_len, COUNT,
+        "How many refusals ACL LOG keeps."),
+    stored!("acl-pubsub-default", security.new_user_channels, Channels::SYNTAX,
+        "The channels that a new user may use."),
+    stored!("enable-debug-command", security.debug_command, Exposure::SYNTAX,
+        "Who may run DEBUG.").at_start_only(),
+    ignored("enable-protected-configs", Exposure::SYNTAX, "no",
+        "`dir` and `dbfilename` never change while the server runs.").at_start_only(),
+
+    stored!("tls-port", tls.port, Integer(0, 65_535),
+        "The port for TLS. 0 means none.").at_start_only(),
+    stored!("tls-cert-file", tls.cert_file, Text,
+        "The server's certificate chain, in PEM.").at_start_only(),
+    stored!("tls-key-file", tls.key_file, Text,
+        "Its private key, in PEM.").at_start_only(),
+    stored!("tls-client-cert-file", tls.client_cert_file, Text,
+        "The certificate to show to other servers, if not the same.").at_start_only(),
+    stored!("tls-client-key-file", tls.client_key_file, Text,
+        "Its private key.").at_start_only(),
+    stored!("tls-ca-cert-file", tls.ca_cert_file, Text,
+        "The authorities that sign clients' and other servers' certificates.").at_start_only(),
+    stored!("tls-ca-cert-dir", tls.ca_cert_dir, Text,
+        "A folder of such files.").at_start_only(),
+    stored!("tls-auth-clients", tls.auth_clients, ClientCertificate::SYNTAX,
+        "Whether clients must show a certificate.").at_start_only(),
+    stored!("tls-protocols", tls.protocols, Text,
+        "`TLSv1.2`, `TLSv1.3` or both. Empty means both.").at_start_only(),
+    stored!("tls-ciphers", tls.ciphers, Text,
+        "The TLS 1.2 suites to allow, by OpenSSL's names. Empty means all that rustls has.").at_start_only(),
+    stored!("tls-ciphersuites", tls.ciphersuites, Text,
+        "The same for TLS 1.3.").at_start_only(),
+    stored!("tls-verify-hostname", tls.verifies_hostname, Flag,
+        "Whether another server's certificate must name the host that was dialled.").at_start_only(),
+    stored!("tls-replication", tls.for_replication, Flag,
+        "Whether a replica reaches its primary over TLS.").at_start_only(),
+    stored!("tls-cluster", tls.for_migrate, Flag,
+        "Whether MIGRATE uses TLS.").at_start_only(),
+    only("tls-key-file-pass", "", "Keys must not be encrypted.").at_start_only(),
+    only("tls-client-key-file-pass", "", "Keys must not be encrypted.").at_start_only(),
+    only("tls-auth-clients-user", "off", "A certificate does not choose a user.").at_start_only(),
+    ignored("tls-dh-params-file", Text, "", TLS_LIBRARY),
+    ignored("tls-prefer-server-ciphers", Flag, "no", TLS_LIBRARY),
+    ignored("tls-session-caching", Flag, "yes", TLS_LIBRARY),
+    ignored("tls-session-cache-size", SMALL_COUNT, "20480", TLS_LIBRARY),
+    ignored("tls-session-cache-timeout", SMALL_COUNT, "300", TLS_LIBRARY),
+
+    stored!("cluster-enabled", cluster_enabled, Flag,
+        "Answer as a cluster of one server, which owns every slot.").at_start_only(),
+    stored!("cluster-announce-ip", cluster_announce_ip, Text,
+        "The address that cluster clients are told. Empty means the one they dialled."),
+    stored!("cluster-announce-port", cluster_announce_port, Integer(0, 65_535),
+        "The same for the port, with 0."),
+    ignored("cluster-config-file", Text, "nodes.conf", ONE_NODE).at_start_only(),
+    ignored("cluster-node-timeout", COUNT, "15000", ONE_NODE),
+    ignored("cluster-require-full-coverage", Flag, "yes", ONE_NODE),
+
     stored!("replicaof", replicaof, Words,
         "The host and port of the primary to follow. At run time, use REPLICAOF.").alias("slaveof").at_start_only(),
     stored!("masterauth", masterauth, Text,
@@ -195,7 +256,6 @@ pub static SETTINGS: &[Setting] = &[
     only("daemonize", "no", "The server stays in the foreground.").at_start_only(),
     only("supervised", "no", "No supervisor is notified.").at_start_only(),
     only("logfile", "", "Messages are printed, not written to a file.").at_start_only(),
-    only("cluster-enabled", "no", "There is no cluster mode.").at_start_only(),
     only("maxmemory", "0", "There is no memory limit."),
     only("maxmemory-policy", "noeviction", "Keys are not evicted."),
     only("notify-keyspace-events", "", "There are no keyspace notifications."),

@@ -112,7 +112,7 @@ fn a_refusal_never_shows_a_password() {
         "requirepass \"hunter2",
         "requirepass=hunter2",
         "requirpas hunter2",
-        "user default on >hunter2",
+        "user default on \">hunter2",
         "port 1 requirepass hunter2",
     ];
     let errors = lines.map(|line| load_file(line, &[]));

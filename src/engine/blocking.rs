@@ -5,7 +5,7 @@ use std::time::Duration;
 use ahash::HashMap;
 
 use super::dispatch::Client;
-use super::{Command, Engine, Flow, NoHost, Session};
+use super::{Command, Context, Engine, Flow, NoHost, Session};
 use crate::resp::{Limits, Parser, Protocol, Reply, Request, encode};
 use crate::value::Kind;
 
@@ -42,6 +42,7 @@ pub(super) type Blocked = HashMap<u64, Waiter>;
 pub(super) struct Waiter {
     block: Box<Block>,
     db: usize,
+    user: super::UserId,
     protocol: Protocol,
     link: Box<dyn Link>,
 }
@@ -106,7 +107,10 @@ impl Engine {
             .keys
             .iter()
             .for_each(|key| self.keyspace.interests.block(session.db, key, session.id));
-        self.blocked.insert(session.id, Waiter { block, db: session.db, protocol, link });
+        self.blocked.insert(
+            session.id,
+            Waiter { block, db: session.db, user: session.user, protocol, link },
+        );
         retry_in
     }
 
@@ -174,18 +178,21 @@ impl Engine {
             self.leave_queues(id, &waiter);
             return true;
         }
-        let mut session = Session { db: waiter.db, ..Session::new(id, true) };
+        let mut session = Session { db: waiter.db, user: waiter.user, ..Session::new(id, true) };
         let mut reply = Reply { protocol: waiter.protocol, ..Reply::default() };
         let batch = Parser::default().parse(&waiter.block.request, Limits::NONE, 1);
         let batch = batch.expect("these bytes were parsed before");
         let request = batch.iter().next().expect("they hold one request");
         let command = waiter.block.command.expect("dispatch completed the block");
-        let flow = self.call(
-            command,
-            request,
-            &mut Client { session: &mut session, reply: &mut reply, host: &NoHost },
-        );
-        self.stats.commands -= 1;
+        let client = &mut Client { session: &mut session, reply: &mut reply, host: &NoHost };
+        let flow = match self.authorize(client.session, command, request.args, Context::Client) {
+            Ok(()) => {
+                let flow = self.call(command, request, client);
+                self.stats.commands -= 1;
+                flow
+            }
+            Err(error) => self.refuse(error, Some(command), client),
+        };
         let wait_offset = self.end_unit(true);
         if let Flow::Block(again) = flow {
             if std::mem::replace(&mut waiter.block.retry_at_ms, again.retry_at_ms)

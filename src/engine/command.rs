@@ -9,6 +9,8 @@ pub type Handler = fn(&mut Call, Args) -> Outcome;
 pub struct Command {
     /// In lower case; a subcommand's is `container|subcommand`.
     pub name: &'static str,
+    /// Its place in `table::every`.
+    pub id: usize,
     /// The number of arguments, the name included. `-n` means `n` or more.
     pub arity: i32,
     pub access: Access,
@@ -152,6 +154,7 @@ impl Command {
     pub(super) const fn new(name: &'static str, arity: i32, action: Action) -> Self {
         Self {
             name,
+            id: 0,
             arity,
             access: Access::Read,
             keys: Keys::None,

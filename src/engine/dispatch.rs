@@ -4,9 +4,9 @@ use super::clients::{self, Traffic};
 use super::command::{Action, InTransaction};
 use super::{
     Access, Admission, Call, Command, Context, Engine, Error, Flow, Host, Outcome, Plan, Session,
-    table,
+    cluster, table,
 };
-use crate::resp::{Limits, Parser, Reply, Request};
+use crate::resp::{Limits, Parser, Reply, Request, encode};
 
 /// A batch ends early once its replies pass this size, so that they can be sent.
 const MAX_BATCH_REPLY_BYTES: usize = 1 << 20;
@@ -33,6 +33,7 @@ impl Engine {
         plan.prefetch(&self.keyspace, |_| true);
         let (mut used_bytes, mut commands, mut flow) = (0, 0, Flow::Continue);
         for (request, command) in plan.iter() {
+            let command = self.renames.as_ref().map_or(command, |it| it.find(request.args));
             if self.clients.is_paused(self.keyspace.now_ms())
                 && let Some(length) = command.and_then(|it| self.held_for(it, client.session))
             {
@@ -86,8 +87,11 @@ impl Engine {
             {
                 return Flow::Close;
             }
-            return self.refuse(table::unknown(request.args), None, client);
+            return self.refuse(self.unknown(request.args), None, client);
         };
+        if let Some(args) = self.with_real_name(command, request.args) {
+            return self.dispatch_renamed(&args, command, client);
+        }
         if let Err(error) = self.admit(command, request, client.session) {
             return self.refuse(error, Some(command), client);
         }
@@ -120,12 +124,27 @@ impl Engine {
         }
     }
 
+    #[cold]
+    fn dispatch_renamed(
+        &mut self,
+        args: &[&[u8]],
+        command: &'static Command,
+        client: &mut Client,
+    ) -> Flow {
+        let mut bytes = Vec::new();
+        encode::command(&mut bytes, args);
+        self.dispatch(Request { args, bytes: &bytes }, Some(command), client)
+    }
+
     #[inline]
     fn admit(&mut self, command: &'static Command, request: Request, session: &Session) -> Outcome {
         if !command.accepts(request.args.len()) {
             return Err(Error::wrong_arity(command.name));
         }
         self.authorize(session, command, request.args, Context::Client)?;
+        if self.config.cluster_enabled {
+            cluster::check(command, request.args, &mut None)?;
+        }
         match self.admission {
             Admission::Loading if !command.while_loading => return Err(Error::LOADING),
             // A script's own flags decide.
@@ -262,11 +281,20 @@ impl Engine {
         }
         let queued = Parser::default().parse(&transaction.requests, Limits::NONE, usize::MAX);
         let queued = queued.expect("these bytes were parsed before");
+        let command_of = |request: Request| table::find(request.args).expect("it was found before");
+        if self.config.cluster_enabled {
+            let mut slot = None;
+            queued.iter().try_for_each(|it| cluster::check(command_of(it), it.args, &mut slot))?;
+        }
         client.reply.array(queued.len());
         client.session.is_executing_transaction = true;
         for request in queued.iter() {
-            // A command that would block has written its reply for a timeout, which stands.
-            self.call(table::find(request.args).expect("it was found before"), request, client);
+            let command = command_of(request);
+            match self.authorize(client.session, command, request.args, Context::Transaction) {
+                // A command that would block has written its reply for a timeout, which stands.
+                Ok(()) => drop(self.call(command, request, client)),
+                Err(error) => drop(self.refuse(error, Some(command), client)),
+            }
         }
         client.session.is_executing_transaction = false;
         Ok(())

@@ -58,6 +58,15 @@ pub trait Host {
     /// Copies keys to another server, and deletes those that are safely there.
     fn migrate(&self, migration: Migration) -> Deferred;
 
+    /// Replaces the users with those of the ACL file, or changes nothing.
+    fn load_users(&self, _path: std::path::PathBuf) -> Deferred {
+        NoHost::refuse()
+    }
+
+    fn save_users(&self, _path: std::path::PathBuf) -> Deferred {
+        NoHost::refuse()
+    }
+
     /// Starts or stops following, as `config.replicaof` now says. Returns whether that changed anything.
     fn follow(&self, _config: &Config) -> bool {
         false

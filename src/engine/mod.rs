@@ -7,7 +7,9 @@ mod acl;
 mod args;
 mod blocking;
 mod call;
+mod catalogue;
 mod clients;
+mod cluster;
 mod command;
 mod commands;
 mod dispatch;
@@ -19,6 +21,7 @@ mod info;
 mod journal;
 mod lua;
 mod plan;
+mod renames;
 mod replay;
 mod role;
 mod secrets;
@@ -26,7 +29,7 @@ mod session;
 mod sharded_replay;
 pub mod table;
 
-pub use acl::{Acl, Context, UserId};
+pub use acl::{Acl, Context, Definitions, UserId};
 pub use blocking::{Block, Link, Served};
 pub use call::{Args, Call, Flow, Outcome};
 pub use clients::{Bell, Endpoints, Interruption};
@@ -39,6 +42,7 @@ pub use host::{Answer, Deferred, Host, NoHost, SaveKind, Standing};
 pub use info::{Fields, Info, Section};
 pub use journal::Journal;
 pub use plan::{MAX_BATCH_REQUESTS, Plan};
+pub use renames::Renames;
 pub use replay::{ReplayError, Replayer};
 pub use session::Session;
 
@@ -54,6 +58,7 @@ pub struct Engine {
     pub journal: Journal,
     pub config: Config,
     pub acl: Acl,
+    pub renames: Option<Renames>,
     pub admission: Admission,
     /// How many replicas and tools follow the stream.
     pub replicas: usize,
@@ -109,6 +114,7 @@ impl Engine {
             replicas: 0,
             role_is_held: false,
             acl: Acl::default(),
+            renames: None,
             config,
             admission: Admission::All,
             clients: clients::Clients::default(),
@@ -136,7 +142,8 @@ impl Engine {
 
     /// One step of active expiry.
     pub fn sweep(&mut self) -> Sweep {
-        if self.admission.check(Access::Delete).is_err()
+        if !self.config.expires_actively
+            || self.admission.check(Access::Delete).is_err()
             || self.clients.is_paused(self.keyspace.now_ms())
         {
             return Sweep { wrapped: true, ..Sweep::default() };

@@ -36,9 +36,12 @@ impl<'a> Plan<'a> {
     /// Whether running this may add to the log.
     pub fn may_write(&self, session: &Session) -> bool {
         let queued = session.transaction.as_ref().is_some_and(|queue| queue.may_write);
-        self.commands.iter().flatten().any(|command| match command.action {
-            Action::Exec => queued,
-            _ => command.may_write(),
+        // An unknown name may be a renamed write.
+        self.commands[..self.batch.len()].iter().any(|command| {
+            command.is_none_or(|command| match command.action {
+                Action::Exec => queued,
+                _ => command.may_write(),
+            })
         })
     }
 

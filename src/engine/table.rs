@@ -16,15 +16,43 @@ static BY_NAME: LazyLock<HashMap<Name, &'static Command>> = LazyLock::new(|| {
     all().map(|command| named(command).expect("command names are short")).collect()
 });
 
+/// The families' rows with their ids, subcommands before their container.
+static EVERY: LazyLock<Vec<Command>> = LazyLock::new(|| {
+    let mut every = Vec::new();
+    for row in FAMILIES.iter().flat_map(|family| family.iter()) {
+        let numbered = (every.len()..).zip(row.subcommands).map(|(id, sub)| Command { id, ..*sub });
+        let subcommands = &*Vec::leak(numbered.collect());
+        every.extend(subcommands);
+        every.push(Command { id: every.len(), subcommands, ..*row });
+    }
+    every
+});
+
+/// Every command and subcommand.
+pub fn every() -> impl ExactSizeIterator<Item = &'static Command> {
+    EVERY.iter()
+}
+
 /// Every command, without subcommands.
 pub fn all() -> impl Iterator<Item = &'static Command> {
-    FAMILIES.iter().flat_map(|family| family.iter())
+    every().filter(|command| !command.name.contains('|'))
+}
+
+/// The command with this name, such as `get` or `config|set`, in any letter case.
+pub fn named(name: &str) -> Option<&'static Command> {
+    let words: Vec<_> = name.splitn(2, '|').map(str::as_bytes).collect();
+    find(&words).filter(|command| command.name.len() == name.len())
 }
 
 /// The command or subcommand that `args` name, whatever their number.
 #[inline]
 pub fn find(args: Args) -> Option<&'static Command> {
-    let command = *BY_NAME.get(&name(args.first()?)?)?;
+    narrow(BY_NAME.get(&name(args.first()?)?)?, args)
+}
+
+/// The subcommand that `args` name, if `command` has any.
+#[inline]
+pub(super) fn narrow(command: &'static Command, args: Args) -> Option<&'static Command> {
     let Some(wanted) = args.get(1).filter(|_| !command.subcommands.is_empty()) else {
         return Some(command);
     };
@@ -35,13 +63,18 @@ pub fn find(args: Args) -> Option<&'static Command> {
 /// The error for arguments that `find` does not know.
 #[cold]
 pub fn unknown(args: Args) -> Error {
+    unknown_in(find(&args[..1]), args)
+}
+
+/// `container` is what the first argument names, if the second is the unknown one.
+pub(super) fn unknown_in(container: Option<&Command>, args: Args) -> Error {
     const QUOTED_BYTES: usize = 128;
     // Redis quotes C strings, which end at a zero byte.
     fn quoted(arg: &[u8], limit: usize) -> &[u8] {
         let arg = &arg[..arg.len().min(limit)];
         &arg[..memchr::memchr(0, arg).unwrap_or(arg.len())]
     }
-    if let Some(container) = find(&args[..1]) {
+    if let Some(container) = container {
         let hint = format!("'. Try {} HELP.", container.name.to_uppercase());
         let subcommand = quoted(args[1], QUOTED_BYTES);
         return Error::joined(&[b"ERR unknown subcommand '", subcommand, hint.as_bytes()]);

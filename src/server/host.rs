@@ -55,7 +55,8 @@ impl Host for Server {
             (oneshot::channel(), self.shared(), path.to_owned());
         tokio::task::spawn_blocking(move || {
             let _turn = REWRITING.lock();
-            let config = server.config.read().clone();
+            let mut config = server.config.read().clone();
+            server.store.with_engine(|engine| engine.acl.write_into(&mut config));
             let outcome = config.rewrite(&path).map_err(|error| error.to_string());
             match &outcome {
                 Ok(()) => tracing::info!("Rewrote {}", path.display()),
@@ -78,6 +79,14 @@ impl Host for Server {
     fn migrate(&self, migration: Migration) -> Deferred {
         let server = self.shared();
         Box::pin(async move { migrate::run(&server, migration).await })
+    }
+
+    fn load_users(&self, path: std::path::PathBuf) -> Deferred {
+        self.load_acl_file(path)
+    }
+
+    fn save_users(&self, path: std::path::PathBuf) -> Deferred {
+        self.save_acl_file(path)
     }
 
     fn follow(&self, config: &Config) -> bool {

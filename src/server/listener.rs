@@ -19,13 +19,16 @@ use super::transport::Transport;
 use super::{ServeError, Server, connection};
 use crate::config::Config;
 use crate::engine::Endpoints;
+use crate::transfer::tls::TlsAcceptor;
 
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const DENIED: &str = "-DENIED Perdure is running in protected mode: it has no password, so it accepts \
     connections from the loopback interface only. Set one with `requirepass`. If the network is \
     trusted, you can set `protected-mode no` instead.\r\n";
 
 pub enum Listener {
     Tcp(TcpListener),
+    Tls(TcpListener),
     Unix(UnixListener, SocketFile),
 }
 
@@ -42,6 +45,7 @@ impl Listener {
     pub fn address(&self) -> io::Result<String> {
         match self {
             Self::Tcp(listener) => Ok(listener.local_addr()?.to_string()),
+            Self::Tls(listener) => Ok(format!("{} (TLS)", listener.local_addr()?)),
             Self::Unix(_, file) => Ok(file.0.display().to_string()),
         }
     }
@@ -52,19 +56,19 @@ pub fn bind_all(config: &Config) -> Result<Vec<Listener>, ServeError> {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     let mut listeners = Vec::new();
-    for typed in config.bind.iter().filter(|_| config.port != 0) {
+    let ports = [(config.port, false), (config.tls.port, true)].into_iter().filter(|it| it.0 != 0);
+    for ((port, is_tls), typed) in
+        ports.flat_map(|port| config.bind.iter().map(move |it| (port, it)))
+    {
         let address = typed.strip_prefix('-').unwrap_or(typed);
-        match bind(address, config) {
+        match bind(address, port, config) {
+            Ok(listener) if is_tls => listeners.push(Listener::Tls(listener)),
             Ok(listener) => listeners.push(Listener::Tcp(listener)),
             Err(error) if address != typed && error.kind() != io::ErrorKind::AddrInUse => {
                 tracing::debug!("Not listening on {address}: {error}");
             }
             Err(source) => {
-                return Err(ServeError::Listen {
-                    address: address.into(),
-                    port: config.port,
-                    source,
-                });
+                return Err(ServeError::Listen { address: address.into(), port, source });
             }
         }
     }
@@ -76,14 +80,14 @@ pub fn bind_all(config: &Config) -> Result<Vec<Listener>, ServeError> {
     if listeners.is_empty() { Err(ServeError::NoListener) } else { Ok(listeners) }
 }
 
-fn bind(host: &str, config: &Config) -> io::Result<TcpListener> {
+fn bind(host: &str, port: u16, config: &Config) -> io::Result<TcpListener> {
     let host = match host {
         "*" => "0.0.0.0",
         "::*" => "::",
         host => host,
     };
     // As in Redis, a name stands for its IPv4 address if it has one.
-    let address = (host, config.port).to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
+    let address = (host, port).to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
     let address = address.ok_or(io::ErrorKind::AddrNotAvailable)?;
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     if address.is_ipv6() {
@@ -118,8 +122,15 @@ fn bind_unix(path: &Path, config: &Config) -> io::Result<Listener> {
 pub async fn accept(listener: Listener, server: Arc<Server>) {
     loop {
         let accepted = match &listener {
-            Listener::Tcp(listener) => (listener.accept().await)
-                .map(|(stream, peer)| tokio::spawn(admit(stream, peer, server.clone()))),
+            Listener::Tcp(socket) | Listener::Tls(socket) => {
+                socket.accept().await.map(|(stream, peer)| {
+                    let tls = server
+                        .certificates
+                        .acceptor()
+                        .filter(|_| matches!(listener, Listener::Tls(_)));
+                    tokio::spawn(admit(stream, peer, tls, server.clone()))
+                })
+            }
             Listener::Unix(listener, file) => listener.accept().await.map(|(stream, _)| {
                 tokio::spawn(admit_unix(stream, format!("{}:0", file.0.display()), server.clone()))
             }),
@@ -131,14 +142,16 @@ pub async fn accept(listener: Listener, server: Arc<Server>) {
     }
 }
 
-async fn admit(mut stream: TcpStream, peer: SocketAddr, server: Arc<Server>) -> io::Result<()> {
+async fn admit(
+    stream: TcpStream,
+    peer: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    server: Arc<Server>,
+) -> io::Result<()> {
     let (is_denied, keepalive_seconds) = {
         let config = server.config.read();
         (is_denied(&config, peer), config.tcp_keepalive_seconds)
     };
-    if is_denied {
-        return stream.write_all(DENIED.as_bytes()).await;
-    }
     stream.set_nodelay(true)?;
     if keepalive_seconds > 0 {
         // The kernel refuses more than this.
@@ -149,7 +162,18 @@ async fn admit(mut stream: TcpStream, peer: SocketAddr, server: Arc<Server>) -> 
     }
     let (local, descriptor) = (stream.local_addr()?.to_string(), stream.as_raw_fd());
     let endpoints = Endpoints { peer: peer.to_string(), local, descriptor, is_unix: false };
-    connection::serve(Transport::tcp(stream), endpoints, &server)
+    let mut transport = match tls {
+        None => Transport::tcp(stream),
+        Some(tls) => Transport::layered(
+            (tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await?)
+                .inspect_err(|error| tracing::debug!("TLS handshake with {peer}: {error}"))?,
+        ),
+    };
+    if is_denied {
+        transport.writer.write_all(DENIED.as_bytes()).await?;
+        return transport.writer.shutdown().await;
+    }
+    connection::serve(transport, endpoints, &server)
         .await
         .inspect_err(|error| tracing::debug!("Client {peer}: {error}"))
 }
@@ -161,7 +185,9 @@ async fn admit_unix(stream: UnixStream, address: String, server: Arc<Server>) ->
 }
 
 fn is_denied(config: &Config, peer: SocketAddr) -> bool {
-    config.protected_mode && config.requirepass.is_none() && !peer.ip().to_canonical().is_loopback()
+    config.protected_mode
+        && !config.security.needs_password
+        && !peer.ip().to_canonical().is_loopback()
 }
 
 #[cfg(test)]
@@ -173,8 +199,9 @@ mod tests {
         let (local, remote) = ("[::1]:1".parse().unwrap(), "192.0.2.1:1".parse().unwrap());
         assert!(!is_denied(&Config::default(), local));
         assert!(is_denied(&Config::default(), remote));
-        for change in [[&b"requirepass"[..], b"secret"], [b"protected-mode", b"no"]] {
-            assert!(!is_denied(&Config::default().with_changes(&change).unwrap(), remote));
-        }
+        let mut with_password = Config::default();
+        with_password.security.needs_password = true;
+        assert!(!is_denied(&with_password, remote));
+        assert!(!is_denied(&Config { protected_mode: false, ..Config::default() }, remote));
     }
 }

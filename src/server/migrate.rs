@@ -28,7 +28,7 @@ struct Parcel {
 struct Watch<'a>(&'a Server, &'a Migration);
 
 pub async fn run(server: &Server, migration: Migration) -> Result<Answer, Error> {
-    let mut target = connect(&migration).await?;
+    let mut target = connect(server, &migration).await?;
     let dialect = dialect_of(server, &mut target).await?;
     let _watch = Watch::start(server, &migration);
     let mut keys: Vec<_> = migration.keys.iter().map(|key| (key.clone(), false)).collect();
@@ -52,8 +52,10 @@ pub async fn run(server: &Server, migration: Migration) -> Result<Answer, Error>
     ]))
 }
 
-async fn connect(migration: &Migration) -> Result<Client, Error> {
-    let mut target = Client::connect(&migration.host, migration.port, migration.timeout).await?;
+async fn connect(server: &Server, migration: &Migration) -> Result<Client, Error> {
+    let tls = server.certificates.for_migrate();
+    let mut target =
+        Client::connect(&migration.host, migration.port, migration.timeout, tls.as_ref()).await?;
     if let Some(password) = migration.password.clone() {
         target.authenticate(&Credentials { user: migration.user.clone(), password }).await?;
     }

@@ -9,6 +9,7 @@ mod listener;
 pub mod logging;
 mod migrate;
 mod replication;
+mod security;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -41,6 +42,10 @@ pub enum ServeError {
     UnixSocket { path: std::path::PathBuf, source: io::Error },
     #[error("there is nowhere to listen: `port` is 0, or no address in `bind` is available")]
     NoListener,
+    #[error("{0}")]
+    Rules(String),
+    #[error(transparent)]
+    Tls(#[from] crate::transfer::tls::TlsError),
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
 }
@@ -55,6 +60,7 @@ struct Server {
     replication: replication::Replication,
     stop_requests: mpsc::UnboundedSender<lifecycle::StopRequest>,
     errands: busy::Errands,
+    certificates: security::Certificates,
     run_id: String,
     started: Instant,
 }
@@ -89,7 +95,9 @@ impl Server {
     fn new(
         disk: Disk,
         config: Config,
-    ) -> Result<(Arc<Self>, mpsc::UnboundedReceiver<lifecycle::StopRequest>), RecoveryError> {
+    ) -> Result<(Arc<Self>, mpsc::UnboundedReceiver<lifecycle::StopRequest>), ServeError> {
+        let rules = security::Rules::read(&config)?;
+        let certificates = security::Certificates::read(&config)?;
         let (stop_requests, requested_stops) = mpsc::unbounded_channel();
         let store = Store::open(disk, config.clone(), Box::new(system_time_ms))?;
         let server = Arc::new_cyclic(|this| Self {
@@ -100,15 +108,19 @@ impl Server {
             replication: replication::Replication::default(),
             stop_requests,
             errands: busy::Errands::default(),
+            certificates,
             run_id: hex::encode(random_bytes::<20>()),
             started: Instant::now(),
         });
+        server.set_users(rules.users);
+        server.store.with_engine(|engine| engine.renames = rules.renames);
         Ok((server, requested_stops))
     }
 
     /// Starts what runs beside the connections.
     fn spawn_tasks(&self) {
         self.replication.retarget(&self.config.read().clone(), false);
+        tokio::spawn(security::renew_certificates(self.shared()));
         tokio::spawn(relay_progress(self.shared()));
         tokio::spawn(replication::follow_primaries(self.shared()));
         tokio::spawn(replication::tend_replicas(self.shared()));

@@ -10,6 +10,7 @@ use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
+use super::tls::{self, TlsConnector};
 use crate::resp::encode;
 use crate::resp::number::parse_i64;
 
@@ -63,10 +64,21 @@ pub struct Client {
 }
 
 impl Client {
-    pub async fn connect(host: &str, port: u16, timeout: Duration) -> Result<Self, ClientError> {
+    pub async fn connect(
+        host: &str,
+        port: u16,
+        timeout: Duration,
+        tls: Option<&TlsConnector>,
+    ) -> Result<Self, ClientError> {
         let socket = within(timeout, TcpStream::connect((host, port))).await?;
         socket.set_nodelay(true)?;
-        Ok(Self::over(Box::new(socket), timeout))
+        let transport: Box<dyn Transport> = match tls {
+            Some(connector) => {
+                Box::new(within(timeout, tls::handshake(connector, host, socket)).await?)
+            }
+            None => Box::new(socket),
+        };
+        Ok(Self::over(transport, timeout))
     }
 
     pub fn over(transport: Box<dyn Transport>, timeout: Duration) -> Self {

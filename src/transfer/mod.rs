@@ -23,6 +23,7 @@ pub mod psync;
 mod rdb;
 mod source;
 mod text;
+pub mod tls;
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -129,7 +129,7 @@ impl Engine {
         clients.last_id += 1;
         let id = clients.last_id;
         clients.records.by_id.insert(id, Record::new(id, endpoints, bell, self.keyspace.now_ms()));
-        Some(Session::new(id, self.config.requirepass.is_none()))
+        Some(Session::new(id, !self.acl.needs_password()))
     }
 
     /// Forgets a client that has gone.

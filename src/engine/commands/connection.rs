@@ -1,7 +1,5 @@
 //! Commands about the client's own connection.
 
-use subtle::ConstantTimeEq;
-
 use super::client::parse_name;
 use crate::engine::args::{self, Keyword};
 use crate::engine::command::InTransaction::Immediate;
@@ -46,27 +44,11 @@ fn select(call: &mut Call, args: Args) -> Outcome {
 /// `AUTH [username] password`
 fn auth(call: &mut Call, args: Args) -> Outcome {
     match args {
-        [_, _] if call.config.requirepass.is_none() => {
-            return Err(Error::new(
-                "ERR AUTH <password> called without any password configured for the default user. \
-                 Are you sure your configuration is correct?",
-            ));
-        }
-        [_, password] => authenticate(call, b"default", password)?,
-        [_, user, password] => authenticate(call, user, password)?,
+        [_, password] => call.authenticate(None, password)?,
+        [_, user, password] => call.authenticate(Some(user), password)?,
         _ => return Err(Error::SYNTAX),
     }
     call.reply.ok();
-    Ok(())
-}
-
-fn authenticate(call: &mut Call, user: &[u8], password: &[u8]) -> Outcome {
-    let matches =
-        call.config.requirepass.as_ref().is_none_or(|expected| expected.ct_eq(password).into());
-    if user != b"default" || !matches {
-        return Err(Error::new("WRONGPASS invalid username-password pair or user is disabled."));
-    }
-    call.session.authenticated = true;
     Ok(())
 }
 
@@ -93,9 +75,9 @@ fn hello(call: &mut Call, args: Args) -> Outcome {
         }
     }
     if let Some((user, password)) = credentials {
-        authenticate(call, user, password)?;
+        call.authenticate(Some(user), password)?;
     }
-    if !call.session.authenticated && call.config.requirepass.is_some() {
+    if !call.session.authenticated && call.acl.needs_password() {
         return Err(Error::new(
             "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO \
              <proto> AUTH <user> <pass> option can be used to authenticate the client and select \
@@ -121,7 +103,7 @@ fn greet(call: &mut Call) {
     reply.bulk("id");
     reply.integer(call.session.id);
     let role = if call.journal.is_replica() { "replica" } else { "master" };
-    ["mode", "standalone", "role", role, "modules"].iter().for_each(|text| reply.bulk(text));
+    ["mode", call.config.mode(), "role", role, "modules"].iter().for_each(|text| reply.bulk(text));
     reply.array(0);
 }
 
@@ -133,11 +115,12 @@ fn quit(call: &mut Call, _: Args) -> Outcome {
 
 fn reset(call: &mut Call, _: Args) -> Outcome {
     call.session.unwatch(call.db);
-    let fresh = Session::new(call.session.id, call.config.requirepass.is_none());
+    let fresh = Session::new(call.session.id, !call.acl.needs_password());
     *call.session = Session { wait_offset: call.session.wait_offset, ..fresh };
     call.reply.protocol = Protocol::Resp2;
     call.clients.reset(call.session.id);
     call.set_client_name(None);
+    call.show_user();
     call.reply.status("RESET");
     Ok(())
 }

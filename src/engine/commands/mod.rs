@@ -3,11 +3,13 @@
 mod bitmaps;
 mod client;
 mod connection;
+mod debug;
 mod dump;
 mod functions;
 mod geo;
 mod hashes;
 mod hyperloglog;
+mod introspection;
 mod keys;
 mod lists;
 mod migrate;
@@ -27,14 +29,18 @@ pub use migrate::Migration;
 use super::Command;
 
 pub const FAMILIES: &[&[Command]] = &[
+    super::acl::COMMANDS,
+    super::cluster::COMMANDS,
     bitmaps::COMMANDS,
     client::COMMANDS,
     connection::COMMANDS,
     functions::COMMANDS,
+    debug::COMMANDS,
     dump::COMMANDS,
     geo::COMMANDS,
     hashes::COMMANDS,
     hyperloglog::COMMANDS,
+    introspection::COMMANDS,
     keys::COMMANDS,
     lists::COMMANDS,
     migrate::COMMANDS,

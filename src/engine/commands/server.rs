@@ -117,15 +117,17 @@ fn config_get(call: &mut Call, args: Args) -> Outcome {
 
 fn config_set(call: &mut Call, args: Args) -> Outcome {
     let changed = call.config.with_changes(&args[2..]);
-    let changed = changed.map_err(|reason| Error::formatted(format_args!("ERR {reason}")))?;
+    let mut changed = changed.map_err(|reason| Error::formatted(format_args!("ERR {reason}")))?;
     if changed.appendonly && !call.config.appendonly && call.session.is_executing_transaction {
         return Err(Error::new(
             "ERR appendonly cannot be turned on inside a transaction, which cannot wait for it",
         ));
     }
-    let names_appendonly =
-        args[2..].iter().step_by(2).any(|name| name.eq_ignore_ascii_case(b"appendonly"));
-    let work = call.host.reconfigure(call.config, &changed, names_appendonly);
+    let names = |name: &[u8]| args[2..].iter().step_by(2).any(|it| it.eq_ignore_ascii_case(name));
+    if names(b"requirepass") {
+        call.acl.set_default_password(&mut changed);
+    }
+    let work = call.host.reconfigure(call.config, &changed, names(b"appendonly"));
     *call.config = changed;
     call.reply_when_done(work);
     Ok(())
@@ -142,6 +144,7 @@ fn config_resetstat(call: &mut Call, _: Args) -> Outcome {
     (call.stats.commands, call.stats.error_replies) = (0, 0);
     call.db.stats = crate::keyspace::Stats { changes: call.db.stats.changes, ..Default::default() };
     call.clients.reset_stats();
+    call.acl.log.reset_stats();
     call.reply.ok();
     Ok(())
 }
@@ -167,7 +170,7 @@ fn info(call: &mut Call, args: Args) -> Outcome {
         fields
             .add("redis_version", REDIS_VERSION)
             .add("perdure_version", env!("CARGO_PKG_VERSION"));
-        fields.add("redis_mode", "standalone").add("server_time_usec", db.now_ms() * 1000);
+        fields.add("redis_mode", call.config.mode()).add("server_time_usec", db.now_ms() * 1000);
     }
     call.clients.describe(&mut info, call.config);
     if let Some(mut fields) = info.section(Section::Memory) {
@@ -178,6 +181,7 @@ fn info(call: &mut Call, args: Args) -> Outcome {
         fields.bytes("maxmemory", 0).add("maxmemory_policy", "noeviction");
     }
     if let Some(mut fields) = info.section(Section::Stats) {
+        call.acl.log.describe(&mut fields);
         fields
             .add("total_commands_processed", stats.commands)
             .add("total_error_replies", stats.error_replies);
@@ -189,7 +193,7 @@ fn info(call: &mut Call, args: Args) -> Outcome {
             .add("keyspace_misses", db.stats.misses.get());
     }
     if let Some(mut fields) = info.section(Section::Cluster) {
-        fields.flag("cluster_enabled", false);
+        fields.flag("cluster_enabled", call.config.cluster_enabled);
     }
     if let Some(mut fields) = info.section(Section::Keyspace) {
         for (index, totals) in db.totals().enumerate().filter(|(_, totals)| totals.keys > 0) {

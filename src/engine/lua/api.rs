@@ -7,7 +7,7 @@ use super::context::{Context, Scratch};
 use super::native::{Native, Raise, Returned};
 use super::replies::push_reply;
 use super::vm::{Stack, Value};
-use crate::engine::{Error, Outcome, table};
+use crate::engine::{Error, Outcome};
 use crate::resp::float::FloatText;
 use crate::resp::{Protocol, Request, encode};
 
@@ -146,12 +146,11 @@ fn set_repl(stack: &mut Stack, _: &mut Context) -> Returned {
 
 fn acl_check_cmd(stack: &mut Stack, context: &mut Context) -> Returned {
     let (args, _) = encode_request(stack, &mut context.scratch.request)?;
-    let Some(command) = table::find(&args) else {
+    let run = context.task.run()?;
+    let Some(command) = run.engine.find(&args) else {
         return refuse("ERR Invalid command passed to server.acl_check_cmd()");
     };
     require(command.accepts(args.len()), "ERR Wrong number of args for server.acl_check_cmd()")?;
-    let run = context.task.run()?;
-    let is_allowed =
-        run.engine.authorize(run.session, command, &args, crate::engine::Context::Script).is_ok();
+    let is_allowed = run.engine.acl.allows(run.session.user, command, &args);
     stack.give(Value::Boolean(is_allowed))
 }

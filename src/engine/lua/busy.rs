@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Kind;
 use super::run::Run;
 use crate::engine::dispatch::Client;
-use crate::engine::{Args, Command, Engine, Error, Flow, Host, Outcome, Session, table};
+use crate::engine::{Args, Command, Engine, Error, Flow, Host, Outcome, Session};
 use crate::resp::{Limits, Parser, Reply};
 
 pub struct Running {
@@ -88,7 +88,7 @@ impl Engine {
         let client = &mut Client { session, reply, host };
         let batch = batch.expect("these bytes were parsed before");
         let stays = batch.iter().filter(|request| !request.args.is_empty()).all(|request| {
-            let flow = match table::find(request.args) {
+            let flow = match self.find(request.args) {
                 Some(command) if !runs_beside_script(command, request.args) => {
                     self.refuse(refusal.clone(), Some(command), client)
                 }

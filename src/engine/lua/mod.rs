@@ -21,6 +21,7 @@ mod sandbox;
 mod vm;
 
 pub use busy::Running;
+pub(super) use run::is_callable;
 pub use run::{eval, evalsha, fcall};
 
 use super::{Info, Section};

@@ -10,10 +10,10 @@ use crate::engine::command::{Action, InTransaction};
 use crate::engine::dispatch::Client;
 use crate::engine::{
     Access, Admission, Args, Command, Context as Origin, Engine, Error, Host, Outcome, Session,
-    table,
+    cluster,
 };
 use crate::resp::number::parse_i64;
-use crate::resp::{Protocol, Reply, Request};
+use crate::resp::{Protocol, Reply, Request, encode};
 
 /// The commands about the connection or the server that a script may call, by their first word.
 const CALLABLE_CONTROLS: &[&str] = &[
@@ -172,8 +172,25 @@ impl Run<'_> {
     /// Runs one of the script's commands.
     #[inline]
     pub fn call(&mut self, request: Request, reply: &mut Reply) -> Outcome {
-        let command = table::find(request.args)
+        let command = self
+            .engine
+            .find(request.args)
             .ok_or(Error::new("ERR Unknown command called from script"))?;
+        if let Some(args) = self.engine.with_real_name(command, request.args) {
+            let mut bytes = Vec::new();
+            encode::command(&mut bytes, &args);
+            return self.call_found(command, Request { args: &args, bytes: &bytes }, reply);
+        }
+        self.call_found(command, request, reply)
+    }
+
+    #[inline]
+    fn call_found(
+        &mut self,
+        command: &'static Command,
+        request: Request,
+        reply: &mut Reply,
+    ) -> Outcome {
         self.admit(command, request.args)?;
         // A command that would block has written its reply for a timeout, which stands.
         self.engine.call(
@@ -193,6 +210,9 @@ impl Run<'_> {
             return Err(Error::new("ERR This command is not allowed from script"));
         }
         self.engine.authorize(self.session, command, args, Origin::Script)?;
+        if self.engine.config.cluster_enabled {
+            cluster::check_database(command, args)?;
+        }
         if command.access != Access::Read
             && (self.program.is_read_only || self.program.has(Flags::NO_WRITES))
         {
@@ -206,7 +226,7 @@ impl Run<'_> {
 }
 
 #[inline]
-fn is_callable(command: &Command) -> bool {
+pub fn is_callable(command: &Command) -> bool {
     let is_plain = matches!(command.action, Action::Run(_))
         && command.in_transaction == InTransaction::Queued
         && !command.name.starts_with("function|");

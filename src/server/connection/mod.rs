@@ -136,7 +136,8 @@ impl Connection<'_> {
 
     fn run_requests(&mut self) -> Pause {
         let (store, config) = (&self.server.store, self.server.config.read());
-        let (max_bulk_bytes, is_open) = (config.proto_max_bulk_len, config.requirepass.is_none());
+        let (max_bulk_bytes, is_open) =
+            (config.proto_max_bulk_len, !config.security.needs_password);
         self.max_input_bytes = config.client_query_buffer_limit;
         drop(config);
         for _ in 0..BATCHES_PER_TURN {

@@ -100,7 +100,9 @@ impl Follower<'_> {
 
     async fn follow(&self) -> Result<std::convert::Infallible, Broken> {
         let (introduction, timeout) = self.introduction();
-        let mut client = Client::connect(&self.address.host, self.address.port, timeout).await?;
+        let tls = self.server.certificates.for_replication();
+        let mut client =
+            Client::connect(&self.address.host, self.address.port, timeout, tls.as_ref()).await?;
         let mut position = self.position()?;
         let offered =
             (self.update(|upstream| upstream.needs_full_sync) != Some(true)).then_some(position);
@@ -225,7 +227,7 @@ impl Follower<'_> {
             .clone()
             .map(|password| Credentials { user: config.masteruser.clone(), password });
         let port = Some(if config.replica_announce_port == 0 {
-            config.port
+            config.replication_port()
         } else {
             config.replica_announce_port
         });

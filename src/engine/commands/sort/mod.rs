@@ -11,7 +11,7 @@ use std::ops::Range;
 use pattern::Pattern;
 
 use crate::engine::args::{Keyword, Options, integer};
-use crate::engine::{Args, Call, Command, Error, Keys, Outcome};
+use crate::engine::{Args, Call, Command, Error, Keys, Outcome, cluster};
 use crate::keyspace::{Expiry, Keyspace};
 use crate::resp::float::parse_f64;
 use crate::value::list::{End, List, PagedList};
@@ -52,7 +52,11 @@ struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    fn parse(mut options: Options<'a>, may_store: bool) -> Result<Self, Error> {
+    fn parse(
+        mut options: Options<'a>,
+        may_store: bool,
+        check: impl Fn(&str, &[u8]) -> Outcome,
+    ) -> Result<Self, Error> {
         let mut query = Self {
             by: Pattern::Element,
             gets: Vec::new(),
@@ -74,10 +78,18 @@ impl<'a> Query<'a> {
                     query.count = integer(count)?.try_into().unwrap_or(usize::MAX);
                 }
                 "BY" => {
-                    query.by = Pattern::parse(options.value()?);
+                    let pattern = options.value()?;
+                    if pattern.contains(&b'*') {
+                        check("BY", pattern)?;
+                    }
+                    query.by = Pattern::parse(pattern);
                     query.keeps_order |= !matches!(query.by, Pattern::Key { .. });
                 }
-                "GET" => query.gets.push(Pattern::parse(options.value()?)),
+                "GET" => {
+                    let pattern = options.value()?;
+                    check("GET", pattern)?;
+                    query.gets.push(Pattern::parse(pattern));
+                }
                 "STORE" if may_store => query.destination = Some(options.value()?),
                 _ => return Err(Error::SYNTAX),
             }
@@ -165,9 +177,24 @@ impl<'a> Query<'a> {
     }
 }
 
+/// A pattern reads keys that the request does not name, which neither ACL nor slots have seen.
+fn check_pattern(call: &Call, args: Args, option: &str, pattern: &[u8]) -> Outcome {
+    let why = if call.is_replay() {
+        return Ok(());
+    } else if call.config.cluster_enabled && !cluster::shares_slot(pattern, args[1]) {
+        "in Cluster mode when keys formed by the pattern may be in different slots"
+    } else if !call.may_read_any_key(args) {
+        "due to insufficient ACL permissions"
+    } else {
+        return Ok(());
+    };
+    Err(Error::formatted(format_args!("ERR {option} option of SORT denied {why}.")))
+}
+
 /// `SORT key [BY pattern] [LIMIT offset count] [GET pattern ...] [ASC|DESC] [ALPHA] [STORE key]`
 fn sort(call: &mut Call, args: Args, may_store: bool) -> Outcome {
-    let mut query = Query::parse(Options(&args[2..]), may_store)?;
+    let check = |option: &str, pattern: &[u8]| check_pattern(call, args, option, pattern);
+    let mut query = Query::parse(Options(&args[2..]), may_store, check)?;
     let (db, mut key) = (&*call.db, Vec::new());
     let elements = query.select(db, args[1])?;
     let cells =
