@@ -1,7 +1,9 @@
 //! Tests of the real binary, through its socket, its signals and its folder.
 
+mod acl;
 mod blocking;
 mod checking;
+mod cluster;
 mod connections;
 mod converting;
 mod crashes;
@@ -13,10 +15,12 @@ mod lifecycle;
 mod migrating;
 mod protocol;
 mod replication;
+mod safeguards;
 mod saving;
 mod scanning;
 #[path = "../support/mod.rs"]
 mod support;
+mod tls;
 mod transactions;
 #[path = "../workload/mod.rs"]
 mod workload;

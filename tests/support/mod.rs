@@ -3,6 +3,7 @@
 
 #![allow(dead_code, unused_imports, reason = "each binary that includes this uses a part of it")]
 
+pub mod certificates;
 mod client;
 mod content;
 pub mod replicas;
