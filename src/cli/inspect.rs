@@ -56,7 +56,10 @@ impl Inspect {
         if let Some(path) = &self.html {
             location.refuse_as_output(path)?;
         }
-        let page = self.html.map(|path| NewFile::create(&path, true)).transpose()?;
+        // A slip of the hand must not put the page in the place of data.
+        let is_page =
+            |path: &PathBuf| path.extension().is_some_and(|it| it == "html" || it == "htm");
+        let page = self.html.map(|path| NewFile::create(&path, is_page(&path))).transpose()?;
         let mut inspector = Inspector::new(
             location.to_string(),
             now_ms(),

@@ -58,6 +58,8 @@ pub struct Config {
     pub appendfilename: FileName,
     pub appenddirname: FileName,
     pub appendonly: bool,
+    /// The user did not give it. Redis's default differs from ours, which matters to an import.
+    pub appendonly_is_implied: bool,
     pub appendfsync: Fsync,
     pub save: Vec<SavePoint>,
     pub stop_writes_on_bgsave_error: bool,
@@ -229,6 +231,7 @@ impl Default for Config {
             appendfilename: FileName::new("appendonly.aof"),
             appenddirname: FileName::new("appendonlydir"),
             appendonly: true,
+            appendonly_is_implied: true,
             appendfsync: Fsync::Always,
             save: save.map(|(seconds, changes)| SavePoint { seconds, changes }).into(),
             stop_writes_on_bgsave_error: true,

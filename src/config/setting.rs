@@ -53,6 +53,7 @@ impl Setting {
 
     pub fn set(&self, config: &mut Config, text: &[u8]) -> Result<(), String> {
         let text = self.syntax.normalize(text)?;
+        config.appendonly_is_implied &= self.name != "appendonly";
         match self.storage {
             Storage::Field { set, .. } => set(config, text)?,
             Storage::Ignored { .. } => drop(config.ignored_values.insert(self.name, text)),

@@ -109,6 +109,9 @@ impl<R: Read> AofReader<R> {
                     let time_seconds = self.time_seconds;
                     return Ok(Some(Unit { offset, time_seconds, bytes: &self.unit }));
                 }
+                (Piece::End, _) if ends_with_a_command(source.unread()) => {
+                    return Err(failed(Malformed("a length reaches past the end of the file, and whole commands follow it").into()));
+                }
                 (Piece::End, _) => {
                     let bytes = source.offset() + source.unread().len() as u64 - offset;
                     let tail = (bytes > 0).then_some(TornTail { offset, bytes, is_transaction });
@@ -158,6 +161,16 @@ impl<R: Read> AofReader<R> {
             }
         }
     }
+}
+
+/// An interrupted write is cut off at its end. If that is whole, the damage is further up.
+fn ends_with_a_command(tail: &[u8]) -> bool {
+    memchr::memmem::rfind_iter(tail, b"\r\n*").take(8).any(|at| {
+        let last = &tail[at + 2..];
+        Parser::default().parse(last, Limits::NONE, 1).is_ok_and(|batch| {
+            batch.byte_len() == last.len() && batch.iter().all(|it| !it.args.is_empty())
+        })
+    })
 }
 
 fn timestamp(line: &[u8]) -> Option<u64> {

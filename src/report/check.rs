@@ -46,7 +46,17 @@ impl Check {
         let (mut faults, mut counts, mut notes) =
             (location.survey(progress)?, Counts::default(), Vec::new());
         let read = location.open(progress).and_then(|mut source| {
+            let mut libraries = crate::keyspace::Libraries::default();
             let read = source.read(progress, &mut |item: Item| {
+                if let Item::Library(code) = item
+                    && let Err(error) = libraries.add(code, false)
+                {
+                    faults.push(ReadError::damaged(
+                        location.to_string().as_ref(),
+                        0,
+                        format_args!("a function library is invalid: {error}"),
+                    ));
+                }
                 if filter.passes(item) {
                     counts.add(item);
                 }

@@ -6,11 +6,11 @@
 
 use super::Server;
 use crate::engine::{Answer, Engine, Error, Migration, Plan, Session};
-use crate::interop::{Dialect, dump};
+use crate::interop::{Dialect, Needs, dump};
 use crate::keyspace::Keyspace;
 use crate::resp::{Limits, Parser, Reply, encode};
 use crate::transfer::client::{Client, ClientError, Credentials, Response};
-use crate::value::Value;
+use crate::value::{Kind, Value};
 
 const MAX_ROUNDS: usize = 5;
 
@@ -22,6 +22,19 @@ struct Parcel {
     version: Option<u64>,
     /// The value and its time to live, which is 0 for none. `None` if the key is gone.
     content: Option<(Value, u64)>,
+}
+
+/// Releases before Redis 8.8 and Valkey 9.1 abort on some streams in their dialect's newest form.
+#[derive(Clone, Copy)]
+struct Dialects {
+    general: Dialect,
+    for_streams: Dialect,
+}
+
+impl Dialects {
+    fn one(dialect: Dialect) -> Self {
+        Self { general: dialect, for_streams: dialect }
+    }
 }
 
 /// Keeps count of the changes to keys for as long as it lives.
@@ -64,30 +77,31 @@ async fn connect(server: &Server, migration: &Migration) -> Result<Client, Error
 }
 
 /// A target that does not say what it is counts as the newest of the configured family.
-async fn dialect_of(server: &Server, target: &mut Client) -> Result<Dialect, Error> {
+async fn dialect_of(server: &Server, target: &mut Client) -> Result<Dialects, Error> {
     target.queue(&["INFO", "server"]);
     let announced = match target.receive().await? {
         Response::Bulk(info) => announced_dialect(&String::from_utf8_lossy(&info)),
         _ => None,
     };
-    Ok(announced.unwrap_or_else(|| Dialect::newest(server.config.read().dialect)))
+    Ok(announced.unwrap_or_else(|| Dialects::one(Dialect::newest(server.config.read().dialect))))
 }
 
-fn announced_dialect(info: &str) -> Option<Dialect> {
+fn announced_dialect(info: &str) -> Option<Dialects> {
     let version = |field: &str| -> Option<(u32, u32)> {
         let mut numbers = info.lines().find_map(|line| line.strip_prefix(field))?.split('.');
         Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
     };
     // Valkey gives a `redis_version` too.
-    if let Some((major, _)) = version("valkey_version:") {
-        return Some(if major >= 9 { Dialect::Valkey9 } else { Dialect::Valkey8 });
-    }
-    Some(match version("redis_version:")? {
-        (8.., _) => Dialect::Redis8,
-        (7, 4..) => Dialect::Redis74,
-        (7, 2..) => Dialect::Redis72,
-        (7, _) => Dialect::Redis70,
-        _ => Dialect::Redis62,
+    Some(match (version("valkey_version:"), version("redis_version:")?) {
+        (Some((9, 0)), _) => Dialects { general: Dialect::Valkey9, for_streams: Dialect::Valkey8 },
+        (Some((9.., _)), _) => Dialects::one(Dialect::Valkey9),
+        (Some(_), _) => Dialects::one(Dialect::Valkey8),
+        (_, (8, ..8)) => Dialects { general: Dialect::Redis8, for_streams: Dialect::Redis74 },
+        (_, (8.., _)) => Dialects::one(Dialect::Redis8),
+        (_, (7, 4..)) => Dialects::one(Dialect::Redis74),
+        (_, (7, 2..)) => Dialects::one(Dialect::Redis72),
+        (_, (7, _)) => Dialects::one(Dialect::Redis70),
+        _ => Dialects::one(Dialect::Redis62),
     })
 }
 
@@ -115,7 +129,7 @@ async fn pack(server: &Server, db: usize, keys: Vec<(Vec<u8>, bool)>) -> Vec<Par
 /// Returns the parcels that the target took, and notes the first failure.
 async fn send(
     target: &mut Client,
-    dialect: Dialect,
+    dialect: Dialects,
     mut parcels: Vec<Parcel>,
     replaces: bool,
     failure: &mut Option<Error>,
@@ -193,10 +207,18 @@ fn delete<'a>(
 }
 
 impl Parcel {
-    fn request(&self, dialect: Dialect, replaces: bool) -> Result<Vec<Vec<u8>>, Error> {
+    fn request(&self, dialect: Dialects, replaces: bool) -> Result<Vec<Vec<u8>>, Error> {
         let Some((value, ttl_ms)) = &self.content else {
             return Ok(vec![b"DEL".into(), self.key.clone()]);
         };
+        let dialect = if value.as_ref().kind() == Kind::Stream {
+            dialect.for_streams
+        } else {
+            dialect.general
+        };
+        if let Some(dropped) = dialect.drops(Needs::of(value.as_ref())) {
+            tracing::warn!("MIGRATE sends \"{}\" in part, as {dropped}", self.key.escape_ascii());
+        }
         let mut payload = Vec::new();
         dump::write_for(&mut payload, value.as_ref(), dialect).map_err(|reason| {
             let reason = format!("' cannot be sent to that target: {reason}");

@@ -152,6 +152,12 @@ impl Store {
         }
         self.start_rdb_copy(&config).map_err(RecoveryError::from)?;
         if is_imported || self.rdb_copy_is_behind(recovered.offset) {
+            if !is_imported && self.folder.disk.holds(config.dbfilename.name()).unwrap_or(false) {
+                tracing::warn!(
+                    "{} is older than the data, so it is not loaded, and will be refreshed. To go back to such a file, start on a folder that holds nothing else",
+                    config.dbfilename.name()
+                );
+            }
             self.request_save(SaveKind::Rewrite);
         }
         self.with_engine(|engine| {

@@ -118,15 +118,20 @@ impl Store {
             &RdbOptions { dialect, keys: true, functions: true, for_replica: false },
         )?;
         let (new, old) = (Mark::of_file(disk, draft.name(), name)?, Mark::find(disk, name)?);
-        if old.as_ref().is_some_and(|old| !folder.control().rdb_copy.is(old)) {
+        let is_ours = old.as_ref().is_none_or(|old| folder.control().rdb_copy.is(old));
+        if is_ours {
+            draft.sync()?;
+            folder.update_control(|control| {
+                control.rdb_copy.marks = old.iter().chain([&new]).cloned().collect()
+            })?;
+        }
+        // Somebody may have copied a file there during those syncs.
+        if !is_ours || Mark::find(disk, name)? != old {
             return Err(
                 "the file there is not Perdure's; move it away, or restart to learn how to load it"
                     .into(),
             );
         }
-        folder.update_control(|control| {
-            control.rdb_copy.marks = old.into_iter().chain([new.clone()]).collect();
-        })?;
         draft.publish(name)?;
         let (offset, time_ms) = (saved.base.offset, snapshot.summary.time_ms);
         Ok(folder.update_control(|control| {

@@ -58,9 +58,23 @@ pub fn salvage(
     let input = magic.chain(input);
     let mut reader =
         RdbReader::new(input, &Encodings::default()).map_err(|error| located(path, error))?;
-    while let Err(error) = read_events(&mut reader, sink, &mut Vec::new())? {
+    // Damage can turn one key's name into another's.
+    let (mut seen, mut repeated) = (std::collections::HashSet::new(), Vec::new());
+    let mut once_each = |item: Item| match item {
+        Item::Key(key) if !seen.insert((key.db, xxhash_rust::xxh3::xxh3_128(key.name))) => {
+            repeated.push(format!(
+                "A second value under the name \"{}\" in database {}.",
+                key.name.escape_ascii(),
+                key.db
+            ));
+            Ok(())
+        }
+        item => sink.put(item),
+    };
+    while let Err(error) = read_events(&mut reader, &mut once_each, &mut Vec::new())? {
         losses.push(loss(path, error)?);
     }
+    losses.extend(repeated);
     Ok(())
 }
 

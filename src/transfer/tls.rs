@@ -138,7 +138,10 @@ impl TlsSetup {
 
     /// A protocol version is off when none of its suites is left.
     fn provider(&self) -> Result<Arc<CryptoProvider>, TlsError> {
-        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds far sooner")]
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but builds far sooner"
+        )]
         let (mut provider, tls) = (ring::default_provider(), &self.tls);
         let protocols = tls.protocols.to_ascii_uppercase();
         let unsupported =

@@ -54,7 +54,7 @@ fn a_peers_folder_is_imported_as_the_peer_itself_loads_it() {
         let expected = content(&theirs, peer);
         theirs.stop();
 
-        let mut ours = Launch::perdure().prepare();
+        let mut ours = Launch::perdure().set("appendonly", "yes").prepare();
         fs::rename(theirs.dir(), ours.dir()).unwrap();
         ours.start();
         assert_eq!(

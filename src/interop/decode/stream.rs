@@ -13,7 +13,8 @@ use crate::value::{Layout, Malformed};
 type Checked<T = ()> = Result<T, Malformed>;
 
 /// A node stores its field names once, so a crafted one could stand for entries without end.
-const MAX_GROWTH: usize = 256;
+/// This bounds a stream by the bytes it was stored in, compressed or not.
+const MAX_GROWTH: usize = 512;
 
 fn ensure(holds: bool, complaint: &'static str) -> Checked {
     if holds { Ok(()) } else { Err(Malformed(complaint)) }
@@ -25,8 +26,9 @@ pub fn read(input: &mut &[u8], byte: u8, encodings: &Encodings) -> Checked<Box<P
     repeat(input, |input| {
         let key = wire::text(input)?;
         ensure(key.len() == size_of::<Id>(), "a stream's node does not begin with an id")?;
+        let unread_bytes = input.len();
         let listpack = wire::text_in(input, &mut scratch)?;
-        allowed_bytes += listpack.len() * MAX_GROWTH;
+        allowed_bytes += (unread_bytes - input.len()) * MAX_GROWTH;
         let items = Items::new(Container::Listpack, listpack)?;
         read_node(items, binary_id(&mut &*key)?, |id, fields| {
             ensure(id > stream.entries.last_id, "a stream's ids are out of order")?;

@@ -3,12 +3,13 @@
 //! Redis ignores any command that fails. Here a failure may instead mean an option or a type that
 //! Perdure lacks, so only those that the data explains are ignored.
 
+use std::collections::HashSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::{LoadError, Loader, Unloadable};
+use super::{LoadError, Loader, Skipped, Unloadable};
 use crate::engine::{Error, ReplayError, Replayer};
-use crate::interop::AofReader;
+use crate::interop::{AofReader, Uncarried};
 use crate::keyspace::Keyspace;
 
 /// How the errors begin that Redis would give too.
@@ -44,9 +45,13 @@ impl Loader<'_> {
                         replayer = Replayer::new(self.load_rdb(rdb, 0)?, self.config)
                     }
                     Some(_) => return Err(Unloadable::LateRdb),
+                    None if path.extension().is_some_and(|extension| extension == "rdb") => {
+                        return Err(Unloadable::NoRdb);
+                    }
                     None => {}
                 }
-                self.ignored_commands += replay(&mut reader, &mut replayer, &path, now_ms)?;
+                self.ignored_commands +=
+                    replay(&mut reader, &mut replayer, self.skipped.as_mut(), &path, now_ms)?;
                 self.torn_tail = reader.torn_tail();
                 match self.torn_tail {
                     Some(tail) if index + 1 < count => return Err(Unloadable::Torn(tail.offset)),
@@ -69,15 +74,23 @@ impl Loader<'_> {
 fn replay(
     reader: &mut AofReader<impl Read>,
     replayer: &mut Replayer,
+    mut skipped: Option<&mut Vec<Skipped>>,
     path: &Path,
     now_ms: u64,
 ) -> Result<u64, Unloadable> {
     let (mut db, mut ignored, mut first_ignored) = (0, 0u64, None);
+    let mut listed: HashSet<_> =
+        skipped.iter().flat_map(|keys| keys.iter()).map(|it| (it.db, it.key.clone())).collect();
     while let Some(unit) = reader.next_unit()? {
         let time_ms =
             unit.time_seconds.map_or(now_ms, |seconds| seconds.saturating_mul(1000).min(now_ms));
         for request in unit.commands().iter() {
-            if let Err(error) = replayer.apply(request.bytes, 0, db, time_ms) {
+            if let (Some(skipped), Some((key, reason))) = (&mut skipped, foreign_key(request.args))
+            {
+                if listed.insert((db, key.to_vec())) {
+                    skipped.push(Skipped { db, key: key.into(), reason });
+                }
+            } else if let Err(error) = replayer.apply(request.bytes, 0, db, time_ms) {
                 let is_ignored = is_explained_by_data(&error);
                 let failure = Unloadable::Command { offset: unit.offset, error };
                 if !is_ignored {
@@ -96,6 +109,29 @@ fn replay(
         );
     }
     Ok(ignored)
+}
+
+/// The key of a write to an array or a vector set.
+fn foreign_key<'a>(args: &[&'a [u8]]) -> Option<(&'a [u8], Uncarried)> {
+    let [name, key, ..] = args else { return None };
+    let is_any =
+        |names: &[&str]| names.iter().any(|known| name.eq_ignore_ascii_case(known.as_bytes()));
+    match name.first()?.to_ascii_lowercase() {
+        b'a' if is_any(&[
+            "ardel",
+            "ardelrange",
+            "arinsert",
+            "armset",
+            "arring",
+            "arseek",
+            "arset",
+        ]) =>
+        {
+            Some((key, Uncarried::Array))
+        }
+        b'v' if is_any(&["vadd", "vrem", "vsetattr"]) => Some((key, Uncarried::VectorSet)),
+        _ => None,
+    }
 }
 
 fn is_explained_by_data(failure: &ReplayError) -> bool {

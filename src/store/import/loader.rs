@@ -48,6 +48,8 @@ pub enum Unloadable {
     Torn(u64),
     #[error("it begins with an RDB, which only the first file may")]
     LateRdb,
+    #[error("it should be an RDB, and does not begin as one")]
+    NoRdb,
 }
 
 #[derive(Debug, thiserror::Error)]

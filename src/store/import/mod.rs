@@ -48,6 +48,9 @@ pub enum ImportError {
         path.display()
     )]
     Foreign { path: PathBuf, name: String },
+    #[error("{} holds both an RDB and an append-only file, and only `appendonly` tells which of them Redis was using. Nothing was changed. \
+         Give `--appendonly yes` to load the append-only file, or move that out of the folder to load the RDB.", .0.display())]
+    Ambiguous(PathBuf),
 }
 
 /// What the control file keeps of an import.
@@ -68,6 +71,9 @@ impl Store {
         let found = Found::in_folder(disk, config)?;
         let foreign: Vec<_> = found.marks().filter(|mark| !control.rdb_copy.is(mark)).collect();
         if recovered.base == Base::EMPTY && recovered.offset == 0 && !foreign.is_empty() {
+            if config.appendonly_is_implied && found.rdb.is_some() && found.marks().count() > 1 {
+                return Err(ImportError::Ambiguous(disk.root().into()).into());
+            }
             let loaded =
                 Loader::new(config).load_found(disk, &found, (self.clock)(), &self.loading);
             recovered.keyspace = loaded.map_err(ImportError::Load)?;

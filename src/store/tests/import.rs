@@ -16,7 +16,7 @@ type Files = BTreeMap<String, Vec<u8>>;
 const WRITES: [&str; 4] = ["SET a 1", "RPUSH list x y", "SELECT 3", "HSET hash field value"];
 
 fn start<R>(disk: &SimDisk, work: impl FnOnce(&mut Node) -> R) -> Result<R, StoreError> {
-    with_node(disk, &Config::default(), &Clock::default(), work)
+    with_node(disk, &super::rig::config("appendonly yes"), &Clock::default(), work)
 }
 
 fn aof(lines: &[&str]) -> Vec<u8> {
@@ -170,7 +170,7 @@ fn an_aof_folder_that_lacks_a_file_is_refused() {
 #[test]
 fn with_appendonly_no_the_rdb_wins_but_a_lone_aof_is_not_ignored() {
     let [_, lone_aof, both] = redis_folders();
-    let config = Config { appendonly: false, dbfilename: RdbName::Never, ..Config::default() };
+    let config = Config { dbfilename: RdbName::Never, ..super::rig::config("appendonly no") };
     for (folder, writes) in [(lone_aof, &WRITES[..]), (both, &["SET old data"])] {
         let found = with_node(&SimDisk::with_files(folder), &config, &Clock::default(), |node| {
             node.content()
@@ -197,4 +197,21 @@ fn a_created_folder_holds_the_data_and_never_falls_back_on_nothing() {
     assert_same(&expected, &recover(&SimDisk::with_files(files.clone())).unwrap(), "when intact");
     files.retain(|name, _| !name.starts_with("snapshot-"));
     assert!(recover(&SimDisk::with_files(files)).is_err());
+}
+
+#[test]
+fn both_kinds_of_file_are_refused_unless_appendonly_says_which_counts() {
+    let [_, _, both] = redis_folders();
+    let refusal =
+        with_node(&SimDisk::with_files(both), &Config::default(), &Clock::default(), |_| ());
+    assert!(refusal.unwrap_err().to_string().contains("--appendonly yes"));
+}
+
+#[test]
+fn a_damaged_length_does_not_pass_for_a_torn_tail() {
+    let mut bytes = aof(&[&format!("SET a {}", "v".repeat(100)), "SET b 2"]);
+    let at = memchr::memmem::find(&bytes, b"$100").unwrap();
+    bytes[at + 1] = b'9';
+    let refusal = recover(&SimDisk::with_files(files([("appendonly.aof", bytes)])));
+    assert!(refusal.err().unwrap().to_string().contains("whole commands follow"));
 }

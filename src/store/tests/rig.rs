@@ -71,7 +71,7 @@ pub fn with_node<R>(
 
 /// What a start on `disk` finds.
 pub fn recover(disk: &SimDisk) -> Result<Content, StoreError> {
-    with_node(disk, &Config::default(), &Clock::default(), |node| node.content())
+    with_node(disk, &config("appendonly yes"), &Clock::default(), |node| node.content())
 }
 
 impl Node<'_> {
