@@ -9,6 +9,7 @@ mod machine;
 mod memory;
 mod payloads;
 mod persistence;
+mod replication;
 mod report;
 mod request;
 #[path = "../../tests/support/mod.rs"]
@@ -39,6 +40,8 @@ const SCENARIOS: &[Scenario] = &[
     memory::PER_ITEM,
     big_values::WRITES,
     checking::RDB,
+    replication::SYNCS,
+    replication::WRITES,
 ];
 
 /// Measures Perdure beside Redis and Valkey.

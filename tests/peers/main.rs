@@ -5,6 +5,8 @@ mod converting;
 mod differential;
 mod moving;
 mod payloads;
+mod replication;
+mod sentinel;
 #[path = "../support/mod.rs"]
 mod support;
 #[path = "../workload/mod.rs"]

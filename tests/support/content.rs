@@ -55,16 +55,21 @@ impl Content {
     }
 
     /// Leaves what can be compared with Valkey's.
-    pub fn shared_with_valkey(mut self) -> Self {
-        fn prune(reply: &mut Reply) {
+    pub fn shared_with_valkey(self) -> Self {
+        self.without(REDIS_ONLY)
+    }
+
+    /// Leaves out these parts of `XINFO STREAM`.
+    pub fn without(mut self, labels: &[&str]) -> Self {
+        fn prune(reply: &mut Reply, labels: &[&str]) {
             let Some(items) = reply.as_items_mut() else { return };
-            let is_label = |item: &Reply| REDIS_ONLY.iter().any(|&it| *item == Reply::bulk(it));
+            let is_label = |item: &Reply| labels.iter().any(|&it| *item == Reply::bulk(it));
             while let Some(at) = items.iter().position(is_label) {
                 items.drain(at..at + 2);
             }
-            items.iter_mut().for_each(prune);
+            items.iter_mut().for_each(|item| prune(item, labels));
         }
-        self.keys.values_mut().for_each(|value| prune(&mut value.data));
+        self.keys.values_mut().for_each(|value| prune(&mut value.data, labels));
         self
     }
 

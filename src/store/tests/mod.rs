@@ -6,6 +6,7 @@ mod damage;
 mod gate;
 mod import;
 mod replay;
+mod replica;
 mod rig;
 mod space;
 #[path = "../../../tests/workload/mod.rs"]

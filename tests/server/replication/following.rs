@@ -149,6 +149,48 @@ fn the_primary_deletes_for_time_and_a_promoted_replica_does_so_itself() {
 }
 
 #[test]
+fn messages_reach_the_subscribers_of_every_replica_down_the_chain() {
+    let (primary, middle) = pair(quick());
+    let last = replica_of(&middle);
+    last.catch_up_with(&primary);
+    let subscribers = [&middle, &last].map(|replica| {
+        let mut client = replica.client();
+        client.pipeline(&["SUBSCRIBE news", "SSUBSCRIBE shard"]);
+        client
+    });
+    primary.client().pipeline(&["PUBLISH news first", "SPUBLISH shard second"]);
+    for mut client in subscribers {
+        assert_eq!(client.read(), Reply::bulks(&["message", "news", "first"]));
+        assert_eq!(client.read(), Reply::bulks(&["smessage", "shard", "second"]));
+    }
+}
+
+#[test]
+fn a_link_that_either_end_kills_is_resumed() {
+    let (primary, replica) = pair(quick());
+    for (count, (server, kind)) in (1..).zip([(&primary, "replica"), (&replica, "master")]) {
+        assert_eq!(server.client().ok(&format!("CLIENT KILL TYPE {kind}")).integer(), 1);
+        wait_until("the replica is back", || primary.syncs() == (1, count));
+        work(&primary, count, 20);
+        replica.assert_mirrors(&primary);
+    }
+}
+
+#[test]
+fn the_log_that_is_kept_only_for_replicas_does_not_grow_for_ever() {
+    let launch = quick().set("appendonly", "no").set("auto-aof-rewrite-percentage", "0");
+    let (primary, _replica) =
+        pair(launch.set("auto-aof-rewrite-min-size", "1mb").set("repl-backlog-size", "1"));
+    let is_segment = |path: &std::path::PathBuf| path.to_string_lossy().contains("/data/log-0");
+    let first = primary.files().into_iter().find(is_segment).unwrap();
+    wait_until("the first segment is gone", || {
+        write_megabytes(&primary, 1);
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        !first.exists()
+    });
+}
+
+#[test]
 fn role_and_info_describe_both_ends() {
     let (primary, replica) = pair(quick().set("replica-priority", "7"));
     let (mut writer, mut reader) = (primary.client(), replica.client());

@@ -13,7 +13,7 @@ use pattern::Pattern;
 use crate::engine::args::{Keyword, Options, integer};
 use crate::engine::{Args, Call, Command, Error, Keys, Outcome, cluster};
 use crate::keyspace::{Expiry, Keyspace};
-use crate::resp::float::parse_f64;
+use crate::resp::float::{parse_f64, parse_f64_leniently};
 use crate::value::list::{End, List, PagedList};
 use crate::value::set::{Member, PagedSet};
 use crate::value::sorted_set::PagedSortedSet;
@@ -46,6 +46,7 @@ struct Query<'a> {
     keeps_order: bool,
     descending: bool,
     as_text: bool,
+    parse_weight: fn(&[u8]) -> Option<f64>,
     offset: usize,
     count: usize,
     destination: Option<&'a [u8]>,
@@ -63,6 +64,7 @@ impl<'a> Query<'a> {
             keeps_order: false,
             descending: false,
             as_text: false,
+            parse_weight: parse_f64,
             offset: 0,
             count: usize::MAX,
             destination: None,
@@ -150,7 +152,8 @@ impl<'a> Query<'a> {
             let texts: Vec<_> = weights.collect();
             self.order(all.len(), |a, b| texts[a].cmp(&texts[b]))
         } else {
-            let numbers = weights.map(|weight| weight.map_or(Some(0.0), |text| parse_f64(&text)));
+            let numbers =
+                weights.map(|weight| weight.map_or(Some(0.0), |text| (self.parse_weight)(&text)));
             let numbers: Vec<_> = numbers
                 .collect::<Option<_>>()
                 .ok_or(Error::new("ERR One or more scores can't be converted into double"))?;
@@ -195,6 +198,10 @@ fn check_pattern(call: &Call, args: Args, option: &str, pattern: &[u8]) -> Outco
 fn sort(call: &mut Call, args: Args, may_store: bool) -> Outcome {
     let check = |option: &str, pattern: &[u8]| check_pattern(call, args, option, pattern);
     let mut query = Query::parse(Options(&args[2..]), may_store, check)?;
+    if call.is_replay() {
+        // Older primaries take more for a number, such as the empty string.
+        query.parse_weight = parse_f64_leniently;
+    }
     let (db, mut key) = (&*call.db, Vec::new());
     let elements = query.select(db, args[1])?;
     let cells =

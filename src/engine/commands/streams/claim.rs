@@ -15,6 +15,8 @@ const ATTEMPTS_PER_CLAIM: usize = 10;
 struct Terms {
     min_idle_ms: u64,
     now_ms: u64,
+    is_replay: bool,
+    force: bool,
     delivered_ms: u64,
     deliveries: Option<u64>,
     just_id: bool,
@@ -33,12 +35,22 @@ impl Terms {
     fn new(call: &Call, min_idle: &[u8]) -> Result<Self, Error> {
         let min_idle_ms = integer(min_idle, "min-idle-time", call)?.try_into().unwrap_or(0);
         let now_ms = call.db.now_ms();
-        Ok(Self { min_idle_ms, now_ms, delivered_ms: now_ms, deliveries: None, just_id: false })
+        Ok(Self {
+            min_idle_ms,
+            now_ms,
+            is_replay: call.is_replay(),
+            force: false,
+            delivered_ms: now_ms,
+            deliveries: None,
+            just_id: false,
+        })
     }
 
-    /// A time that makes no sense counts as now: the client's clock may differ from ours.
+    /// A time that makes no sense counts as now: the client's clock may differ from ours. So may a
+    /// primary's, but its word stands.
     fn backdate(&mut self, time_ms: i64) {
-        self.delivered_ms = time_ms.try_into().unwrap_or(self.now_ms).min(self.now_ms);
+        let latest_ms = if self.is_replay { u64::MAX } else { self.now_ms };
+        self.delivered_ms = time_ms.try_into().unwrap_or(self.now_ms).min(latest_ms);
     }
 
     /// Claims an entry if it has been idle for long enough, and tells whether it had.
@@ -53,7 +65,9 @@ impl Terms {
             return false;
         }
         let counted = if self.just_id { was.deliveries } else { was.deliveries_after_one_more() };
-        delivery.assign(entry.id, self.delivered_ms, self.deliveries.unwrap_or(counted));
+        let deliver =
+            if self.is_replay && !self.force { Delivery::redeliver } else { Delivery::assign };
+        deliver(delivery, entry.id, self.delivered_ms, self.deliveries.unwrap_or(counted));
         if self.just_id {
             reply.bulk(&*entry.id.text());
         } else {
@@ -69,10 +83,10 @@ pub fn xclaim(call: &mut Call, args: Args) -> Outcome {
     get_group(call.db, args)?;
     let mut terms = Terms::new(call, args[4])?;
     let ids: Vec<_> = args[5..].iter().map_while(|text| ids::one(text).ok()).collect();
-    let (mut options, mut force, mut last_id) = (Options(&args[5 + ids.len()..]), false, Id::MIN);
+    let (mut options, mut last_id) = (Options(&args[5 + ids.len()..]), Id::MIN);
     while let Ok(option) = options.value() {
         match (Keyword::new(option).as_str(), options.0) {
-            ("FORCE", _) => force = true,
+            ("FORCE", _) => terms.force = true,
             ("JUSTID", _) => terms.just_id = true,
             ("IDLE", [_, ..]) => {
                 let idle_ms = integer(options.value()?, "IDLE option", call)?;
@@ -96,7 +110,7 @@ pub fn xclaim(call: &mut Call, args: Args) -> Outcome {
                 continue;
             };
             let forced =
-                force.then_some(Pending { id, owner: None, delivered_ms: 0, deliveries: 1 });
+                terms.force.then_some(Pending { id, owner: None, delivered_ms: 0, deliveries: 1 });
             if let Some(pending) = delivery.group.pending.get(id).or(forced) {
                 claimed += usize::from(terms.claim(&mut delivery, call.reply, entry, pending));
             }

@@ -42,27 +42,26 @@ impl<'a> Delivery<'a> {
 
     /// Makes an entry of the stream pending for the consumer.
     pub fn assign(&mut self, id: Id, delivered_ms: u64, deliveries: u64) {
-        let Visit { key, group, consumer: name, now_ms } = self.visit;
-        let consumer = self.group.see_consumer(name, now_ms);
-        consumer.active_ms = Some(now_ms);
-        let owner = Some(consumer.owner);
-        self.group.pending.put(Pending { id, owner, delivered_ms, deliveries });
-        self.log(12).args([b"XCLAIM", key, group, name, b"0", &id.text(), b"TIME"]);
-        self.effects.integer(delivered_ms).arg("RETRYCOUNT").integer(deliveries);
-        self.effects.args(["FORCE", "JUSTID"]);
+        self.deliver(id, delivered_ms, deliveries, true);
     }
 
-    /// Counts one more delivery of each of the consumer's own entries that it has read again.
-    /// They are what a read of `count` entries after `after` finds.
-    pub fn redeliver(&mut self, entries: &[Pending], after: Id, count: usize) {
-        let Visit { key, group, consumer, now_ms } = self.visit;
-        self.group.see_consumer(consumer, now_ms);
-        for pending in entries {
-            let deliveries = pending.deliveries_after_one_more();
-            self.group.pending.put(Pending { delivered_ms: now_ms, deliveries, ..*pending });
+    /// Like `assign`, for an entry that the consumer reads again, which does not make it active.
+    /// Only this is logged without FORCE, and so replay can tell.
+    pub fn redeliver(&mut self, id: Id, delivered_ms: u64, deliveries: u64) {
+        self.deliver(id, delivered_ms, deliveries, false);
+    }
+
+    fn deliver(&mut self, id: Id, delivered_ms: u64, deliveries: u64, is_new: bool) {
+        let Visit { key, group, consumer: name, now_ms } = self.visit;
+        let consumer = self.group.see_consumer(name, now_ms);
+        if is_new {
+            consumer.active_ms = Some(now_ms);
         }
-        self.log(9).args([b"XREADGROUP", &b"GROUP"[..], group, consumer, b"COUNT"]).integer(count);
-        self.effects.args([b"STREAMS", key, &after.text()]);
+        let owner = Some(consumer.owner);
+        self.group.pending.put(Pending { id, owner, delivered_ms, deliveries });
+        self.log(11 + usize::from(is_new)).args([b"XCLAIM", key, group, name, b"0", &id.text()]);
+        self.effects.arg("TIME").integer(delivered_ms).arg("RETRYCOUNT").integer(deliveries);
+        self.effects.args(is_new.then_some("FORCE")).arg("JUSTID");
     }
 
     /// Drops a pending entry whose message is gone.

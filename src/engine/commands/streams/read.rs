@@ -270,8 +270,8 @@ impl Read<'_> {
                 reply.null_array();
             }
         });
-        if !redelivered.is_empty() {
-            delivery.redeliver(&redelivered, after, self.count);
+        for pending in redelivered {
+            delivery.redeliver(pending.id, visit.now_ms, pending.deliveries_after_one_more());
         }
         true
     }
