@@ -3,6 +3,7 @@
 
 use super::Dialect::{self, Redis8, Redis62, Redis70, Redis72, Redis74, Valkey8, Valkey9};
 use super::wire::VALKEY_VERSION;
+use crate::resp::float::parse_f64_leniently;
 
 const FROM_7_0: &[Dialect] = &[Redis70, Redis72, Redis74, Redis8, Valkey8, Valkey9];
 const FIELD_DEADLINES: &[Dialect] = &[Redis74, Redis8, Valkey9];
@@ -54,6 +55,12 @@ impl Dialect {
             {
                 &[Redis8]
             }
+            b"zadd" | b"zincrby" | b"zremrangebyscore" | b"zrangestore" | b"zunionstore"
+            | b"zinterstore"
+                if has_disputed_score(&name.to_ascii_lowercase(), rest) =>
+            {
+                &[Redis8]
+            }
             b"delifeq" => &[Valkey9],
             b"geosearchstore" if has(2, &["BYPOLYGON"]) => &[Valkey9],
             b"restore" => return rest.get(2).is_none_or(|payload| self.takes_payload(payload)),
@@ -80,6 +87,33 @@ impl Dialect {
     }
 }
 
+/// Whether a sorted-set command has a number in a form that not every server reads.
+fn has_disputed_score(name: &[u8], rest: &[&[u8]]) -> bool {
+    let at = |word: &[u8]| rest.iter().position(|arg| arg.eq_ignore_ascii_case(word));
+    let any_in =
+        |from: usize, count: usize| rest.iter().skip(from).take(count).any(|arg| is_disputed(arg));
+    match name {
+        // No option is a number, and the last argument is a member.
+        b"zadd" | b"zincrby" => {
+            rest.iter().skip(1).rev().skip(1).step_by(2).any(|arg| is_disputed(arg))
+        }
+        b"zremrangebyscore" => any_in(1, 2),
+        b"zrangestore" => at(b"byscore").is_some() && any_in(2, 2),
+        _ => at(b"weights").is_some_and(|at| any_in(at, usize::MAX)),
+    }
+}
+
+/// Numbers that are out of range, hexadecimal, empty or padded.
+fn is_disputed(arg: &[u8]) -> bool {
+    let text = arg.strip_prefix(b"(").unwrap_or(arg);
+    match str::from_utf8(text).ok().and_then(|text| text.parse::<f64>().ok()) {
+        Some(value) if value.is_normal() => false,
+        // Zero and infinity are plain only when they are spelled as such.
+        Some(_) => text.iter().any(|byte| (b'1'..=b'9').contains(byte)),
+        None => parse_f64_leniently(text).is_some(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -92,6 +126,9 @@ mod tests {
         assert!(understands(Redis62, "SET IFEQ IFEQ PXAT 1"));
         assert!(understands(Valkey9, "XADD k MINID = 1-1 2-0 IDMP x"));
         assert!(!understands(Valkey9, "XADD k MINID = 1-1 DELREF 2-0 f v"));
+        assert!(understands(Valkey9, "ZADD 1e400 NX -inf 1e400 0 0x10 1.5e3 m"));
+        assert!(!understands(Valkey9, "ZADD k NX 1 a 1e400 b"));
+        assert!(!understands(Valkey9, "ZREMRANGEBYSCORE k ( 5"));
         assert!(!understands(Redis72, "hpexpireat k 1 FIELDS 1 f"));
         assert!(!understands(Redis8, "GEOSEARCHSTORE a b BYPOLYGON 3 0 0 0 1 1 1"));
     }

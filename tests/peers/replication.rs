@@ -54,6 +54,14 @@ fn suits(command: &workload::Command, peer: Program) -> bool {
             "ONE",
         ],
     ) || (has_any(command, &["AGGREGATE"]) && has_any(command, &["COUNT"]));
+    let is_odd_number = |arg: &Vec<u8>| {
+        let text = String::from_utf8_lossy(arg.strip_prefix(b"(").unwrap_or(arg));
+        text.is_empty()
+            || ["e4", "e-4", "e-32", "e309", "0x", " ", "\0"].iter().any(|it| text.contains(it))
+    };
+    let has_odd_score = command.args.first().is_some_and(|name| name.starts_with(b"Z"))
+        && command.args.iter().any(is_odd_number);
+    let is_redis_8s = is_redis_8s || has_odd_score;
     match peer {
         Redis => true,
         Valkey => !is_redis_8s,
@@ -134,9 +142,11 @@ fn assert_mirrors(replica: &Server, primary: &Server) {
     replica.catch_up_with(primary);
     let programs = [primary.program(), replica.program()];
     let [expected, found] = [primary, replica].map(|server| match programs {
-        [Valkey, _] | [_, Valkey] => content(server).shared_with_valkey(),
-        // It does not tell its replicas how many entries a group has read.
-        [Redis72, _] => content(server).without(&["entries-read", "lag"]),
+        [_, Valkey] => content(server).shared_with_valkey(),
+        // These count the entries that a group has read in other ways than Redis 8.
+        [Valkey | Redis72, _] => {
+            content(server).shared_with_valkey().without(&["entries-read", "lag"])
+        }
         _ => content(server),
     });
     assert!(expected.key_count() > 10, "the workload left too little");
