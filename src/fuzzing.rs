@@ -4,13 +4,13 @@
 
 use crate::config::{Config, Encodings, Family};
 use crate::disk::{BLOCK_BYTES, Mapped};
-use crate::engine::Replayer;
+use crate::engine::{Engine, NoHost, Plan, Replayer, Session};
 use crate::interop::{
     AofReader, CommandWriter, Decoder, Dialect, Event, Manifest, RdbReader, dump,
 };
 use crate::keyspace::{KeyHasher, Keyspace};
 use crate::log::Segment;
-use crate::resp::{Limits, Parser, encode, glob, translate_inline, words};
+use crate::resp::{Limits, Parser, Reply, encode, glob, translate_inline, words};
 use crate::snapshot::Snapshot;
 use crate::value::ValueRef;
 
@@ -115,4 +115,41 @@ pub fn aof(data: &[u8]) {
 pub fn jsonl(data: &[u8]) {
     let mut sink = |_: crate::transfer::Item| Ok(());
     let _ = crate::transfer::jsonl::read(data, "".as_ref(), &mut sink, Some(&mut Vec::new()));
+}
+
+/// What is encoded must decode again.
+pub fn lua_json(data: &[u8]) {
+    assert_script_holds(
+        "local ok, text = pcall(function() return cjson.encode(cjson.decode(ARGV[1])) end)
+        if ok then cjson.decode(text) end",
+        data,
+    );
+}
+
+pub fn lua_msgpack(data: &[u8]) {
+    assert_script_holds(
+        "local ok, offset, value = pcall(cmsgpack.unpack_one, ARGV[1])
+        pcall(cmsgpack.unpack, ARGV[1])
+        if ok then pcall(cmsgpack.unpack, cmsgpack.pack(value, offset)) end",
+        data,
+    );
+}
+
+/// The first line is a format, and the rest a record.
+pub fn lua_struct(data: &[u8]) {
+    assert_script_holds(
+        "local format, record = ARGV[1]:match('([^\\n]*)\\n?(.*)')
+        pcall(struct.size, format)
+        pcall(function() struct.pack(format, struct.unpack(format, record)) end)",
+        data,
+    );
+}
+
+fn assert_script_holds(script: &str, data: &[u8]) {
+    let (mut request, mut reply) = (Vec::new(), Reply::default());
+    encode::command(&mut request, &[b"EVAL", script.as_bytes(), b"0", data]);
+    let batch = Parser::default().parse(&request, Limits::NONE, 1).unwrap();
+    let mut engine = Engine::new(Keyspace::new(1, KeyHasher::new(0)), Config::default());
+    engine.run(&Plan::new(&batch), &mut Session::new(1, true), &mut reply, &NoHost);
+    assert_eq!(reply.bytes.escape_ascii().to_string(), "$-1\\r\\n");
 }

@@ -12,6 +12,7 @@ mod persistence;
 mod replication;
 mod report;
 mod request;
+mod scripts;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod throughput;
@@ -32,6 +33,7 @@ const SCENARIOS: &[Scenario] = &[
     throughput::STRINGS,
     throughput::SLOW_FSYNC,
     throughput::COLLECTIONS,
+    scripts::SLIDING_WINDOW,
     payloads::OF_STRINGS,
     payloads::OF_HASHES,
     persistence::STRINGS,

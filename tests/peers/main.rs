@@ -1,12 +1,14 @@
 //! Tests against real Redis and Valkey. `tests/interop` installs them and runs these.
 
 mod agreement;
+mod applications;
 mod converting;
 mod differential;
 mod moving;
 mod payloads;
 mod replication;
 mod sentinel;
+mod scripts;
 #[path = "../support/mod.rs"]
 mod support;
 #[path = "../workload/mod.rs"]

@@ -14,10 +14,12 @@ mod inspecting;
 mod lifecycle;
 mod migrating;
 mod protocol;
+mod recipes;
 mod replication;
 mod safeguards;
 mod saving;
 mod scanning;
+mod scripts;
 #[path = "../support/mod.rs"]
 mod support;
 mod tls;
