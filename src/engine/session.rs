@@ -18,6 +18,7 @@ pub struct Session {
     pub(super) is_replay: bool,
     pub(super) transaction: Option<Transaction>,
     pub(super) is_executing_transaction: bool,
+    pub(super) is_running_script: bool,
     pub(super) watched: Vec<Watched>,
     pub(super) last_command: Option<&'static str>,
     pub(super) is_subscribed: bool,

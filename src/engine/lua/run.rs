@@ -117,7 +117,9 @@ impl<'a> Program<'a> {
         let mut sandbox = self.sandbox(engine).take().expect("it compiled this program");
         let session = &mut *client.session;
         let before = (session.db, std::mem::replace(&mut session.is_executing_transaction, true));
+        session.is_running_script = true;
         let outcome = self.run_in(&mut sandbox, engine, client);
+        client.session.is_running_script = false;
         (client.session.db, client.session.is_executing_transaction) = before;
         for buffer in [&mut sandbox.scratch.request, &mut sandbox.scratch.reply.bytes] {
             buffer.clear();

@@ -108,7 +108,12 @@ impl<'a> Query<'a> {
     }
 
     /// The elements to list, in their final order.
-    fn select<'v>(&mut self, db: &'v Keyspace, key: &[u8]) -> Result<Vec<Member<'v>>, Error> {
+    fn select<'v>(
+        &mut self,
+        db: &'v Keyspace,
+        key: &[u8],
+        in_script: bool,
+    ) -> Result<Vec<Member<'v>>, Error> {
         let Some(value) = db.lookup(key).map(|entry| entry.value()) else { return Ok(Vec::new()) };
         let all = if let Some(list) = value.view::<PagedList>() {
             if self.keeps_order {
@@ -133,10 +138,10 @@ impl<'a> Query<'a> {
             }
         } else {
             let set = value.view::<PagedSet>().ok_or(Error::WRONG_TYPE)?;
-            if self.keeps_order && self.destination.is_none() {
+            if self.keeps_order && self.destination.is_none() && !in_script {
                 return Ok(set.iter().skip(self.offset).take(self.count).collect());
             }
-            // A set has no order to keep, so Redis stores its members sorted.
+            // A set has no order to keep, so Redis sorts it for STORE and for scripts.
             if self.keeps_order {
                 (self.by, self.as_text) = (Pattern::Element, true);
             }
@@ -203,7 +208,7 @@ fn sort(call: &mut Call, args: Args, may_store: bool) -> Outcome {
         query.parse_weight = parse_f64_leniently;
     }
     let (db, mut key) = (&*call.db, Vec::new());
-    let elements = query.select(db, args[1])?;
+    let elements = query.select(db, args[1], call.session.is_running_script)?;
     let cells =
         elements.iter().flat_map(|element| query.gets.iter().map(move |get| (get, element)));
     let values = cells.map(|(get, element)| get.resolve(db, element, &mut key));
