@@ -1,7 +1,7 @@
 //! Scripts: their place in the log, their sandbox, and what other clients see of a slow one.
 
 use crate::functions::library;
-use crate::support::{Client, Launch, Reply, Server, wait_until};
+use crate::support::{Client, Launch, Reply, Server, encode, wait_until};
 use crate::{connected, quick};
 
 fn eval(client: &mut Client, script: &str) -> Reply {
@@ -15,11 +15,12 @@ fn assert_fails(client: &mut Client, script: &str, expected: &str) {
 }
 
 /// Returns the script's client, and one that connected after it became busy.
-fn start_endless(server: &Server, request: &str) -> (Client, Client) {
+fn start_endless(server: &Server, mut runner: Client, script: &str) -> (Client, Client) {
     let slow_scripts = || server.output().matches("is still running").count();
-    let (mut runner, before) = (server.client(), slow_scripts());
+    let (mut request, before) = (Vec::new(), slow_scripts());
     runner.ok("CONFIG SET busy-reply-threshold 10");
-    runner.send(request);
+    encode(&mut request, &["EVAL", script, "0"]);
+    runner.write(&request);
     wait_until("the script is busy", || slow_scripts() > before);
     (runner, server.client())
 }
@@ -85,7 +86,7 @@ fn a_slow_script_can_be_killed_however_it_catches_errors() {
             "redis.pcall('ping')",
         ] {
             let script = format!("local function spin() while 1 do end end while 1 do {body} end");
-            let (mut runner, mut other) = start_endless(&server, &format!("EVAL \"{script}\" 0"));
+            let (mut runner, mut other) = start_endless(&server, server.client(), &script);
             assert!(other.run("GET a").error().starts_with("BUSY"));
             assert!(other.run("FUNCTION KILL").error().starts_with("BUSY"));
             other.ok("SCRIPT KILL");
@@ -99,10 +100,8 @@ fn a_slow_script_can_be_killed_however_it_catches_errors() {
 fn killing_a_script_takes_the_password() {
     let server = quick().start();
     let mut admin = server.client();
-    admin.ok("CONFIG SET requirepass secret busy-reply-threshold 10");
-    admin.send("EVAL \"while 1 do end\" 0");
-    wait_until("the script is busy", || server.output().contains("is still running"));
-    let mut other = server.client();
+    admin.ok("CONFIG SET requirepass secret");
+    let (mut admin, mut other) = start_endless(&server, admin, "while 1 do end");
     assert!(other.run("SCRIPT KILL").error().starts_with("NOAUTH"));
     other.ok("AUTH secret");
     other.ok("SCRIPT KILL");
@@ -113,9 +112,8 @@ fn killing_a_script_takes_the_password() {
 fn shutdown_nosave_discards_all_that_an_unkillable_script_wrote() {
     let mut server = Launch::perdure().start();
     server.client().ok("SET kept 1");
-    let request =
-        "EVAL \"redis.call('incr', 'kept') redis.call('set', 'new', 1) while 1 do end\" 0";
-    let (_runner, mut other) = start_endless(&server, request);
+    let script = "redis.call('incr', 'kept') redis.call('set', 'new', 1) while 1 do end";
+    let (_runner, mut other) = start_endless(&server, server.client(), script);
     assert!(other.run("SCRIPT KILL").error().starts_with("UNKILLABLE"));
     assert!(other.run("SHUTDOWN").error().starts_with("BUSY"));
     other.send("SHUTDOWN NOSAVE");
