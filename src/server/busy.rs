@@ -31,8 +31,12 @@ impl Server {
         let waiting = replace(&mut *errands, (!has_ended).then(Vec::new));
         drop(errands);
         match waiting {
-            Some(waiting) => waiting.into_iter().for_each(|errand| errand(engine, self)),
             None => hand_over_tasks(),
+            Some(waiting) if waiting.is_empty() => {}
+            // Otherwise a task that an errand wakes could be queued behind the script.
+            Some(waiting) => tokio::task::block_in_place(|| {
+                waiting.into_iter().for_each(|errand| errand(engine, self));
+            }),
         }
     }
 
@@ -85,7 +89,7 @@ impl Server {
     }
 }
 
-/// Tokio gives this thread's tasks to another while it blocks, and leaves them there if one has run.
+/// Tokio passes this thread's tasks on while it blocks. Once one has run, some other thread serves.
 fn hand_over_tasks() {
     let (sender, has_run) = mpsc::channel();
     tokio::task::block_in_place(|| {
