@@ -14,6 +14,7 @@ impl Flags {
     pub const NO_WRITES: Self = Self(1);
     pub const ALLOW_OOM: Self = Self(2);
     pub const ALLOW_STALE: Self = Self(4);
+    pub const NO_CLUSTER: Self = Self(8);
 
     pub fn has(self, flag: Self) -> bool {
         self.0 & flag.0 != 0

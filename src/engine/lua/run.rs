@@ -98,6 +98,9 @@ impl<'a> Program<'a> {
         if matches!(engine.admission, Admission::Stale) && !self.has(Flags::ALLOW_STALE) {
             return Err(Error::MASTER_DOWN);
         }
+        if engine.config.cluster_enabled && self.has(Flags::NO_CLUSTER) {
+            return Err(Error::new("ERR Can not run script on cluster, 'no-cluster' flag is set."));
+        }
         if self.flags.is_none() || self.has(Flags::NO_WRITES) {
             return Ok(());
         }
