@@ -7,8 +7,8 @@ mod differential;
 mod moving;
 mod payloads;
 mod replication;
-mod sentinel;
 mod scripts;
+mod sentinel;
 #[path = "../support/mod.rs"]
 mod support;
 #[path = "../workload/mod.rs"]
