@@ -16,9 +16,7 @@ fn address() -> Address {
 }
 
 fn replica_config() -> Config {
-    let mut config = Config::default();
-    config.replicaof = Some(address());
-    config
+    Config { replicaof: Some(address()), ..Config::default() }
 }
 
 /// A new snapshot of the primary's, as a file of ours or as an RDB, and the feed that follows it.
