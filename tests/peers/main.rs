@@ -2,13 +2,16 @@
 
 mod agreement;
 mod applications;
+mod commands;
 mod converting;
 mod differential;
 mod moving;
 mod payloads;
 mod replication;
 mod scripts;
+mod security;
 mod sentinel;
+mod sharding;
 #[path = "../support/mod.rs"]
 mod support;
 #[path = "../workload/mod.rs"]

@@ -166,11 +166,13 @@ fn describe(reply: &mut Reply, command: &Command) {
 
 fn flags(command: &Command) -> Vec<&'static str> {
     let is_in = |name: &str| command.about().categories().any(|it| it == name);
+    let has_movable_keys =
+        matches!(command.keys, Keys::Counted { .. } | Keys::Found(_)) || command.name == "sort_ro";
     let flags = [
         ("write", is_in("write")),
         ("readonly", is_in("read") || command.name.ends_with("_ro")),
         ("denyoom", is_in("write") && command.access == Access::Write),
-        ("admin", is_in("admin")),
+        ("admin", is_in("admin") && !is_in("fast")),
         ("pubsub", is_in("pubsub")),
         ("noscript", command.subcommands.is_empty() && !lua::is_callable(command)),
         ("blocking", is_in("blocking")),
@@ -179,7 +181,7 @@ fn flags(command: &Command) -> Vec<&'static str> {
         ("fast", is_in("fast")),
         ("no_auth", command.before_auth),
         ("no_multi", command.in_transaction == InTransaction::Refused),
-        ("movablekeys", matches!(command.keys, Keys::Counted { .. } | Keys::Found(_))),
+        ("movablekeys", has_movable_keys),
     ];
     flags.into_iter().filter(|(_, holds)| *holds).map(|(name, _)| name).collect()
 }
