@@ -66,7 +66,9 @@ pub fn check_database(command: &Command, args: Args) -> Outcome {
     let names_other = |pair: Args| Keyword::new(pair[0]).as_str() == "DB" && is_other(pair[1]);
     let refused = match command.name {
         "select" if is_other(args[1]) => "SELECT",
-        "copy" if args[3..].windows(2).any(names_other) => "Copying to another database",
+        "copy" if args[3..].windows(2).any(names_other) => {
+            return Err(Error::new("ERR DB index is out of range"));
+        }
         "move" => "MOVE",
         "swapdb" => "SWAPDB",
         _ => return Ok(()),

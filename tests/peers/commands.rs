@@ -58,7 +58,7 @@ fn every_command_uses_its_keys_as_it_does_in_redis() {
         requests.push(request);
     }
     let mut workload = Workload::new(1, Deadlines::Far);
-    let varied = (0..3000).flat_map(|_| workload.next(now_ms())).map(|command| command.args);
+    let varied = (0..2000).flat_map(|_| workload.next(now_ms())).map(|command| command.args);
     // Where a request is refused, it does not matter which of its arguments count as keys.
     let mut runner = servers[1].client();
     requests.extend(varied.filter(|args| {

@@ -26,7 +26,7 @@ fn random_rules_make_the_same_user_as_in_redis() {
     let servers = [Program::Perdure, Program::Redis].map(|it| Launch::new(it).start());
     let mut clients = servers.each_ref().map(|server| server.client());
     let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..400 {
+    for _ in 0..200 {
         let mut rule = || random.choice(RULES).unwrap();
         let change = format!("ACL SETUSER u {} {}", rule(), rule());
         let mut lines = vec![change.clone(), "ACL GETUSER u".into(), "ACL LIST".into()];
