@@ -186,8 +186,11 @@ fn misuse(text: &str) -> Error {
     Error::formatted(format_args!("ERR {}", text.replace("{}", "server.register_function")))
 }
 
-/// Returns the name, description and flags, and pushes the callback.
-fn named_arguments(stack: &mut Stack) -> Result<(Vec<u8>, Option<Vec<u8>>, Flags), Error> {
+/// A function's name, description and flags.
+type Declaration = (Vec<u8>, Option<Vec<u8>>, Flags);
+
+/// Also pushes the callback.
+fn named_arguments(stack: &mut Stack) -> Result<Declaration, Error> {
     let (mut name, mut description, mut flags) = (None, None, Flags::default());
     stack.for_each(1, |stack, key| {
         let value = stack.get(key + 1);

@@ -187,10 +187,10 @@ impl<'a> Stack<'a> {
     /// Whether `slots` more values fit. Code that pushes more than a few must ask first.
     #[inline]
     pub fn reserve(&mut self, slots: i32) -> bool {
+        let state = self.state;
         // SAFETY: this only allocates.
-        if self.top + slots > self.capacity
-            && unsafe { ffi::lua_checkstack(self.state, slots) } != 0
-        {
+        let extend = || unsafe { ffi::lua_checkstack(state, slots) } != 0;
+        if self.top + slots > self.capacity && extend() {
             self.capacity = self.top + slots;
         }
         self.top + slots <= self.capacity
