@@ -255,7 +255,7 @@ impl Default for Config {
             repl_ping_replica_period_seconds: 10,
             repl_backlog_size: 64 << 20,
             repl_backlog_ttl_seconds: 3600,
-            old_replica_dialect: "redis-7.4".into(),
+            old_replica_dialect: "redis-6.2".into(),
             encodings: Encodings::default(),
             file: None,
             ignored_values: BTreeMap::new(),

@@ -215,7 +215,7 @@ pub static SETTINGS: &[Setting] = &[
     stored!("repl-backlog-ttl", repl_backlog_ttl_seconds, SMALL_COUNT,
         "For how many seconds after the last replica has left that applies. 0 means for ever."),
     stored!("old-replica-dialect", old_replica_dialect, Choice(&["redis-7.4", "redis-7.2", "redis-7.0", "redis-6.2"]),
-        "What to send a replica that does not say what it is, as no Redis before 8 does."),
+        "What to send a Redis replica older than 8 that cannot be asked for its version."),
     ignored("repl-diskless-sync", Flag, "yes", FROM_DISK),
     ignored("repl-diskless-sync-delay", SMALL_COUNT, "0", FROM_DISK),
     ignored("repl-diskless-sync-max-replicas", SMALL_COUNT, "0", FROM_DISK),

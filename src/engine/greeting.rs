@@ -37,12 +37,6 @@ pub struct Wait {
     pub timeout: Option<Duration>,
 }
 
-impl Greeting {
-    pub fn names_its_version(&self) -> bool {
-        self.is_redis_8 || self.valkey_major.is_some()
-    }
-}
-
 impl Default for Greeting {
     fn default() -> Self {
         Self {

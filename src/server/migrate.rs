@@ -10,6 +10,7 @@ use crate::interop::{Dialect, Needs, dump};
 use crate::keyspace::Keyspace;
 use crate::resp::{Limits, Parser, Reply, encode};
 use crate::transfer::client::{Client, ClientError, Credentials, Response};
+use crate::transfer::dialects::Dialects;
 use crate::value::{Kind, Value};
 
 const MAX_ROUNDS: usize = 5;
@@ -22,19 +23,6 @@ struct Parcel {
     version: Option<u64>,
     /// The value and its time to live, which is 0 for none. `None` if the key is gone.
     content: Option<(Value, u64)>,
-}
-
-/// Releases before Redis 8.8 and Valkey 9.1 abort on some streams in their dialect's newest form.
-#[derive(Clone, Copy)]
-struct Dialects {
-    general: Dialect,
-    for_streams: Dialect,
-}
-
-impl Dialects {
-    fn one(dialect: Dialect) -> Self {
-        Self { general: dialect, for_streams: dialect }
-    }
 }
 
 /// Keeps count of the changes to keys for as long as it lives.
@@ -78,31 +66,8 @@ async fn connect(server: &Server, migration: &Migration) -> Result<Client, Error
 
 /// A target that does not say what it is counts as the newest of the configured family.
 async fn dialect_of(server: &Server, target: &mut Client) -> Result<Dialects, Error> {
-    target.queue(&["INFO", "server"]);
-    let announced = match target.receive().await? {
-        Response::Bulk(info) => announced_dialect(&String::from_utf8_lossy(&info)),
-        _ => None,
-    };
+    let announced = Dialects::ask(target).await?;
     Ok(announced.unwrap_or_else(|| Dialects::one(Dialect::newest(server.config.read().dialect))))
-}
-
-fn announced_dialect(info: &str) -> Option<Dialects> {
-    let version = |field: &str| -> Option<(u32, u32)> {
-        let mut numbers = info.lines().find_map(|line| line.strip_prefix(field))?.split('.');
-        Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
-    };
-    // Valkey gives a `redis_version` too.
-    Some(match (version("valkey_version:"), version("redis_version:")?) {
-        (Some((9, 0)), _) => Dialects { general: Dialect::Valkey9, for_streams: Dialect::Valkey8 },
-        (Some((9.., _)), _) => Dialects::one(Dialect::Valkey9),
-        (Some(_), _) => Dialects::one(Dialect::Valkey8),
-        (_, (8, ..8)) => Dialects { general: Dialect::Redis8, for_streams: Dialect::Redis74 },
-        (_, (8.., _)) => Dialects::one(Dialect::Redis8),
-        (_, (7, 4..)) => Dialects::one(Dialect::Redis74),
-        (_, (7, 2..)) => Dialects::one(Dialect::Redis72),
-        (_, (7, _)) => Dialects::one(Dialect::Redis70),
-        _ => Dialects::one(Dialect::Redis62),
-    })
 }
 
 async fn pack(server: &Server, db: usize, keys: Vec<(Vec<u8>, bool)>) -> Vec<Parcel> {
@@ -146,14 +111,14 @@ async fn send(
                 target.queue(&args);
                 sent.push(parcel);
             }
-            Err(error) => drop(failure.get_or_insert(error)),
+            Err(error) => _ = failure.get_or_insert(error),
         }
     }
     for parcel in sent {
         match target.receive().await {
             Ok(Response::Status(_) | Response::Integer(_)) => accepted.push(parcel),
             Ok(Response::Error(text)) => {
-                drop(failure.get_or_insert(ClientError::Refused(text).into()))
+                failure.get_or_insert(ClientError::Refused(text).into());
             }
             broken => {
                 let error =

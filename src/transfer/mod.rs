@@ -9,6 +9,7 @@
 
 mod aof;
 pub mod client;
+pub mod dialects;
 mod filter;
 mod folder;
 mod format;

@@ -21,9 +21,7 @@ fn launch(program: Program) -> Launch {
 
 /// A Perdure that is set up to have `peer` as its replica.
 fn primary_for(peer: Program) -> Server {
-    let old_dialect = if peer == Redis62 { "redis-6.2" } else { "redis-7.2" };
-    let launch = launch(Program::Perdure).set("old-replica-dialect", old_dialect);
-    launch.set("dialect", peer.name()).start()
+    launch(Program::Perdure).set("dialect", peer.name()).start()
 }
 
 fn has_any(command: &workload::Command, words: &[&str]) -> bool {

@@ -84,7 +84,7 @@ async fn with_heartbeat<T>(
 }
 
 fn rdb_options(replica: &Attached) -> RdbOptions {
-    let (newest, family) = (replica.dialect(), replica.server.config.read().dialect);
+    let (newest, family) = (replica.dialect, replica.server.config.read().dialect);
     let dialect = move |needs: Needs| match newest {
         None => needs.widest(family),
         Some(newest) => {

@@ -15,6 +15,10 @@ use crate::resp::{Limits, Parser};
 use crate::server::Server;
 use crate::server::input::Input;
 use crate::store::{Feed, FeedError};
+use crate::transfer::client::Client;
+use crate::transfer::dialects::Dialects;
+
+const ASK_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Dropped {
@@ -39,6 +43,7 @@ pub(super) struct Attached<'a> {
     pub server: &'a Arc<Server>,
     client_id: u64,
     pub greeting: Greeting,
+    pub dialect: Option<Dialect>,
     first_ack: Notify,
 }
 
@@ -65,13 +70,9 @@ pub async fn serve_replica(
             .await;
     }
     let name = format!("{peer}:{}", request.greeting.port);
-    let attached = Attached::new(server, client_id, peer, request.greeting.clone());
-    match attached.dialect() {
-        Some(dialect) if !attached.greeting.names_its_version() => tracing::warn!(
-            "Replica {name} does not say what it is, and is taken for {dialect}. If that is wrong, set `old-replica-dialect`"
-        ),
-        _ => tracing::info!("Replica {name} has connected"),
-    }
+    let dialect = dialect_of(server, &peer, &request.greeting).await;
+    let attached = Attached::new(server, client_id, peer, request.greeting.clone(), dialect);
+    tracing::info!("Replica {name} has connected");
     let outcome = tokio::select! {
         outcome = attached.send(&request, writer) => outcome,
         outcome = attached.listen(input, reader, request.is_psync) => outcome,
@@ -83,8 +84,40 @@ pub async fn serve_replica(
     Ok(())
 }
 
+/// The newest dialect that the replica may be sent; `None` for a Perdure or a tool.
+async fn dialect_of(server: &Server, peer: &str, greeting: &Greeting) -> Option<Dialect> {
+    match greeting.valkey_major {
+        _ if greeting.is_perdure || greeting.port == 0 => return None,
+        Some(9..) => return Some(Dialect::Valkey9),
+        Some(_) => return Some(Dialect::Valkey8),
+        None if greeting.is_redis_8 => return Some(Dialect::Redis8),
+        None => {}
+    }
+    // Only the address that it came from is asked, and it is given no password.
+    let ask = async {
+        Dialects::ask(&mut Client::connect(peer, greeting.port, ASK_TIMEOUT, None).await.ok()?)
+            .await
+            .ok()?
+    };
+    if let Ok(Some(dialects)) = tokio::time::timeout(ASK_TIMEOUT, ask).await {
+        return Some(dialects.general);
+    }
+    let assumed = server.config.read().old_replica_dialect.parse().unwrap_or(Dialect::Redis62);
+    tracing::warn!(
+        "Replica {peer}:{} does not say what it is, and is taken for {assumed}. If it is newer, set `old-replica-dialect`",
+        greeting.port
+    );
+    Some(assumed)
+}
+
 impl<'a> Attached<'a> {
-    fn new(server: &'a Arc<Server>, client_id: u64, peer: String, greeting: Greeting) -> Self {
+    fn new(
+        server: &'a Arc<Server>,
+        client_id: u64,
+        peer: String,
+        greeting: Greeting,
+        dialect: Option<Dialect>,
+    ) -> Self {
         let sent = server.store.with_engine(|engine| {
             engine.replicas += 1;
             engine.journal.repl_offset()
@@ -103,24 +136,11 @@ impl<'a> Attached<'a> {
         server.replication.state.lock().replicas.push(replica);
         server.store.log.add_recent_reader();
         server.review_replicas(Some(sent));
-        Self { server, client_id, greeting, first_ack: Notify::new() }
+        Self { server, client_id, greeting, dialect, first_ack: Notify::new() }
     }
 
     fn timeout(&self) -> Duration {
         Duration::from_secs(self.server.config.read().repl_timeout_seconds)
-    }
-
-    /// The newest dialect that the replica may speak; `None` for a Perdure or a tool.
-    pub fn dialect(&self) -> Option<Dialect> {
-        let greeting = &self.greeting;
-        (!greeting.is_perdure && greeting.port != 0).then(|| match greeting.valkey_major {
-            Some(9..) => Dialect::Valkey9,
-            Some(_) => Dialect::Valkey8,
-            None if greeting.is_redis_8 => Dialect::Redis8,
-            None => {
-                self.server.config.read().old_replica_dialect.parse().unwrap_or(Dialect::Redis74)
-            }
-        })
     }
 
     pub async fn write(
@@ -194,7 +214,7 @@ impl<'a> Attached<'a> {
     }
 
     async fn resume(&self, request: &SyncRequest) -> Option<Feed> {
-        let refused_at = self.dialect().and(self.server.replication.state.lock().refused_at);
+        let refused_at = self.dialect.and(self.server.replication.state.lock().refused_at);
         let position = request
             .position
             .filter(|at| refused_at.is_none_or(|refused| at.repl_offset > refused))?;
@@ -209,7 +229,7 @@ impl<'a> Attached<'a> {
         mut feed: Feed,
         writer: &mut (impl AsyncWrite + Unpin),
     ) -> Result<(), Dropped> {
-        let (store, dialect, mut units) = (&self.server.store, self.dialect(), Vec::new());
+        let (store, dialect, mut units) = (&self.server.store, self.dialect, Vec::new());
         loop {
             self.update(|replica| replica.sent = feed.next);
             self.server.wait_until(|store| feed.has_news(store)).await;
