@@ -10,6 +10,7 @@ mod memory;
 mod payloads;
 mod persistence;
 mod replication;
+mod publishing;
 mod report;
 mod request;
 mod scripts;
@@ -34,6 +35,7 @@ const SCENARIOS: &[Scenario] = &[
     throughput::SLOW_FSYNC,
     throughput::COLLECTIONS,
     scripts::SLIDING_WINDOW,
+    publishing::FAN_OUT,
     payloads::OF_STRINGS,
     payloads::OF_HASHES,
     persistence::STRINGS,

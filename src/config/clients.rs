@@ -90,3 +90,46 @@ impl Field for Mode {
         format!("{:o}", self.0).into_bytes()
     }
 }
+
+/// The letters of `notify-keyspace-events`, a bit for each of `EVENT_LETTERS`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct EventClasses(u32);
+
+/// `A` stands for the first `IN_ALL` of these.
+const EVENT_LETTERS: &[u8] = b"g$lshzxetdanocKEm";
+const IN_ALL: usize = 11;
+const ALL_EVENTS: u32 = (1 << IN_ALL) - 1;
+
+impl EventClasses {
+    #[inline]
+    pub fn has(self, letter: u8) -> bool {
+        Self::bit(letter).is_some_and(|bit| self.0 & bit != 0)
+    }
+
+    /// Whether either kind of channel is chosen.
+    #[inline]
+    pub fn are_sent(self) -> bool {
+        self.0 != 0 && (self.has(b'K') || self.has(b'E'))
+    }
+
+    #[inline]
+    fn bit(letter: u8) -> Option<u32> {
+        EVENT_LETTERS.iter().position(|&known| known == letter).map(|at| 1 << at)
+    }
+}
+
+impl Field for EventClasses {
+    fn from_text(text: Vec<u8>) -> Result<Self, &'static str> {
+        let bits = |letter| if letter == b'A' { Some(ALL_EVENTS) } else { Self::bit(letter) };
+        let all = text.into_iter().try_fold(0, |all, letter| Some(all | bits(letter)?));
+        all.map(Self).ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdnoca'.")
+    }
+
+    fn to_text(&self) -> Vec<u8> {
+        let (all, from) =
+            if self.0 & ALL_EVENTS == ALL_EVENTS { (Some(b'A'), IN_ALL) } else { (None, 0) };
+        all.into_iter()
+            .chain(EVENT_LETTERS[from..].iter().copied().filter(|&it| self.has(it)))
+            .collect()
+    }
+}

@@ -19,7 +19,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub use clients::{Mode, OutputLimit, OutputLimits};
+pub use clients::{EventClasses, Mode, OutputLimit, OutputLimits};
 pub use file_name::{FileName, RdbName};
 pub use load::read_text;
 pub use rewrite::replace_file;
@@ -47,6 +47,8 @@ pub struct Config {
     pub proto_max_bulk_len: usize,
     pub client_query_buffer_limit: usize,
     pub output_limits: OutputLimits,
+    pub notify_keyspace_events: EventClasses,
+    pub tracking_table_max_keys: usize,
     pub maxclients: usize,
     pub timeout_seconds: u64,
     pub unixsocket: Option<Vec<u8>>,
@@ -220,6 +222,8 @@ impl Default for Config {
             proto_max_bulk_len: 512 << 20,
             client_query_buffer_limit: 1 << 30,
             output_limits: OutputLimits::default(),
+            notify_keyspace_events: EventClasses::default(),
+            tracking_table_max_keys: 1_000_000,
             maxclients: 10_000,
             timeout_seconds: 0,
             unixsocket: None,

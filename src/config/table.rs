@@ -83,6 +83,10 @@ pub static SETTINGS: &[Setting] = &[
             set: |config, text| config.output_limits.update(text),
         },
         "For a class of clients: the waiting output that closes one at once, and that which does after some seconds."),
+    stored!("notify-keyspace-events", notify_keyspace_events, Text,
+        "Which changes to keys are published, in Redis's letters. Empty means none."),
+    stored!("tracking-table-max-keys", tracking_table_max_keys, COUNT,
+        "The most keys that CLIENT TRACKING remembers. 0 means no limit."),
     stored!("maxclients", maxclients, Integer(1, u32::MAX as i64),
         "The most connections at a time."),
     stored!("timeout", timeout_seconds, SMALL_COUNT,
@@ -258,7 +262,6 @@ pub static SETTINGS: &[Setting] = &[
     only("logfile", "", "Messages are printed, not written to a file.").at_start_only(),
     only("maxmemory", "0", "There is no memory limit."),
     only("maxmemory-policy", "noeviction", "Keys are not evicted."),
-    only("notify-keyspace-events", "", "There are no keyspace notifications."),
     only("aof-load-truncated", "yes", "Recovery sets a torn tail aside and starts."),
 
     ignored("hz", SMALL_COUNT, "10", TIMER),

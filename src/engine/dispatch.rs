@@ -194,7 +194,15 @@ impl Engine {
         let (db, changes) = (client.session.db, self.keyspace.stats.changes);
         let reply_start = client.reply.bytes.len();
         self.stats.commands += 1;
+        // A transaction is shown as MULTI, its commands, and then EXEC.
+        let is_exec = matches!(command.action, Action::Exec);
+        if !is_exec {
+            self.show_to_monitors(command, request.args, client.session);
+        }
         let (outcome, flow) = self.invoke(command, request, client);
+        if is_exec {
+            self.show_to_monitors(command, request.args, client.session);
+        }
         if let Err(error) = outcome {
             self.stats.error_replies += 1;
             client.reply.bytes.truncate(reply_start);
@@ -215,6 +223,7 @@ impl Engine {
             self.keyspace.forget_due();
         }
         self.journal_expiry();
+        self.observe(command, request.args, client.session);
         if !self.effects.is_empty() {
             self.journal.record_effects(db, &self.effects);
             self.effects.clear();
@@ -313,6 +322,9 @@ impl Engine {
     /// Returns the log offset that the unit's reply must wait for.
     #[inline]
     pub(super) fn end_unit(&mut self, atomic: bool) -> u64 {
+        if self.keyspace.changes.is_on {
+            self.observe_unit();
+        }
         self.journal.end_unit(atomic);
         let pending = &mut self.keyspace.pending;
         // The log is acknowledged in whole units, so any offset past a unit's start covers it all.

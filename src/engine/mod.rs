@@ -127,7 +127,8 @@ impl Engine {
     }
 
     /// Continues the log with recovered data, before any client has touched a key.
-    pub fn install(&mut self, keyspace: Keyspace, journal: Journal) {
+    pub fn install(&mut self, mut keyspace: Keyspace, journal: Journal) {
+        keyspace.changes.is_on = self.keyspace.changes.is_on;
         self.keyspace = keyspace;
         self.keyspace.stats = Default::default();
         self.keyspace.set_replica(journal.is_replica());

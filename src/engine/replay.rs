@@ -177,7 +177,9 @@ impl Engine {
                     reply: &mut replay.reply,
                     host: &NoHost,
                 };
+                self.show_to_monitors(command, request.args, client.session);
                 let outcome = self.invoke(command, request, &mut client).0;
+                self.observe(command, request.args, client.session);
                 replay.reply.bytes.clear();
                 if !self.effects.is_empty() {
                     self.effects.clear();

@@ -27,7 +27,9 @@ pub struct Session {
     pub(super) replies: Replies,
     /// It has killed itself, and gets one more reply.
     pub(super) is_closing: bool,
-    /// Set with the two above, so that other clients' requests test just this.
+    /// CLIENT CACHING has made an exception of its next command.
+    pub(super) has_sent_caching: bool,
+    /// Set with the three above, so that other clients' requests test just this.
     pub(super) needs_follow_up: bool,
 }
 

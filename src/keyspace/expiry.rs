@@ -3,11 +3,11 @@
 //! Replay treats everything as live. So whatever a write found expired is deleted, and listed in
 //! `Keyspace::expired` for the engine to log ahead of that write.
 
-use super::Keyspace;
 use super::entry::Entry;
 use super::hash::KeyHash;
 use super::partition::due_ms;
 use super::table::Place;
+use super::{Event, Keyspace};
 
 /// How many fields of one hash a read or a step of the sweep deletes.
 const FIELDS_PER_STEP: usize = 256;
@@ -148,6 +148,12 @@ impl Keyspace {
     fn purge(&mut self, hash: KeyHash, key: &[u8], field_limit: usize) -> Option<Place> {
         let (place, entry) = self.table().find(hash, key)?;
         let fields = if self.is_expired(entry) {
+            if entry.deadline_ms().is_some_and(|deadline_ms| deadline_ms < self.expiry_ms) {
+                self.report(key, Event::Expired);
+            } else {
+                self.report(key, Event::FieldsExpired);
+                self.report(key, Event::Deleted);
+            }
             self.stats.expired_keys += 1;
             self.delete_at(place);
             Vec::new()
@@ -162,6 +168,7 @@ impl Keyspace {
                 return Some(place);
             }
             self.stats.expired_fields += fields.len() as u64;
+            self.report(key, Event::FieldsExpired);
             fields
         } else {
             return Some(place);

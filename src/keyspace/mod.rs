@@ -6,6 +6,7 @@
 
 mod bulk;
 mod capture;
+mod changes;
 mod entry;
 mod expiry;
 mod hash;
@@ -23,6 +24,7 @@ use std::cell::{Cell, RefCell};
 
 pub use bulk::Staging;
 pub use capture::{Piece, RECORD_HAS_DEADLINE, RECORD_IS_PAGED, RECORD_KIND};
+pub use changes::{Change, Event};
 pub use entry::{Contents, Entry};
 pub use expiry::{Expired, Sweep};
 pub use hash::{KeyHasher, PARTITIONS};
@@ -58,6 +60,7 @@ pub struct Keyspace {
     pub expired: Vec<Expired>,
     pub garbage: Vec<Garbage>,
     pub pending: pending::Pending,
+    pub changes: changes::Changes,
     pub interests: interest::Interests,
     pub local: local::Local,
     pub stats: Stats,
@@ -91,6 +94,7 @@ impl Keyspace {
             expired: Vec::new(),
             garbage: Vec::new(),
             pending: pending::Pending::default(),
+            changes: changes::Changes::default(),
             interests: interest::Interests::default(),
             local: local::Local::default(),
             stats: Stats::default(),
@@ -149,6 +153,9 @@ impl Keyspace {
         let entry = found.filter(|entry| self.is_visible(entry));
         let counter = if entry.is_some() { &self.stats.hits } else { &self.stats.misses };
         counter.set(counter.get() + u64::from(self.stats.counts_lookups));
+        if entry.is_none() && self.stats.counts_lookups {
+            self.report(key, Event::Missed);
+        }
         entry
     }
 

@@ -5,7 +5,7 @@ use std::mem;
 use super::entry::{Contents, Entry};
 use super::hash::KeyHash;
 use super::table::{Place, Table};
-use super::{Keyspace, WrongType};
+use super::{Event, Keyspace, WrongType};
 use crate::value::{Kind, Layout, Owned, Paged, Value, ValueRef};
 
 /// Freeing less than this at once is quicker than handing it to another thread.
@@ -101,6 +101,8 @@ impl Keyspace {
                 with_contents(value, |contents| self.insert(hash, key, contents, None, true));
             self.keep_scratch(scratch);
             self.changed(hash, key);
+            self.report(key, Event::Created);
+            self.report(key, Event::Written(L::KIND));
         } else if let Value::Packed(_, scratch) = value {
             self.keep_scratch(scratch);
         }
@@ -131,6 +133,7 @@ impl Keyspace {
         });
         self.keep_scratch(scratch);
         self.changed(hash, key);
+        self.report(key, deadline_ms.map_or(Event::DeadlineCleared, |_| Event::DeadlineSet));
         true
     }
 
@@ -140,6 +143,7 @@ impl Keyspace {
         let Some(place) = self.locate(hash, key) else { return false };
         self.delete_at(place);
         self.changed(hash, key);
+        self.report(key, Event::Deleted);
         true
     }
 
@@ -149,6 +153,7 @@ impl Keyspace {
         let place = self.locate_purged(hash, key)?;
         let item = Item::take_from(&mut self.tables[self.selected].remove(place), Vec::new());
         self.changed(hash, key);
+        self.report(key, Event::Taken);
         Some(item)
     }
 
@@ -197,6 +202,7 @@ impl Keyspace {
                 self.interests.changed(db, &key);
             }
         }
+        self.report(b"", Event::Flushed);
         self.pending.write_everything();
         self.stats.changes += 1;
     }
@@ -204,7 +210,15 @@ impl Keyspace {
     #[inline]
     fn store(&mut self, key: &[u8], contents: Contents, expiry: Expiry, edited: bool) {
         let hash = self.hasher.hash(key);
-        match self.locate(hash, key) {
+        let place = self.locate(hash, key);
+        if self.changes.is_on {
+            let kind = match &contents {
+                Contents::Packed(kind, _) => *kind,
+                Contents::Paged(paged) => ValueRef::Paged(paged).kind(),
+            };
+            self.report_store(hash, key, kind, matches!(expiry, Expiry::At(_)));
+        }
+        match place {
             Some(place) => {
                 let previous = self.tables[self.selected].edit(place, |entry| {
                     let previous = entry.replace(contents, expiry.apply(entry.deadline_ms()));
@@ -251,6 +265,9 @@ impl Keyspace {
         })??;
         if let Edit::Changed(_) = outcome {
             self.changed(hash, key);
+            if self.changes.is_on {
+                self.report_edit(hash, key, Event::Written(L::KIND));
+            }
         }
         Ok(outcome.into_result())
     }

@@ -31,7 +31,7 @@ fn wait_until(condition: impl Fn() -> bool) {
 }
 
 #[test]
-fn a_stalled_disk_holds_writers_back_in_bounded_memory_while_reads_go_on() {
+fn a_stalled_disk_holds_writers_back_in_bounded_memory_while_reads_and_messages_go_on() {
     const WRITERS: usize = 40;
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
@@ -55,6 +55,17 @@ fn a_stalled_disk_holds_writers_back_in_bounded_memory_while_reads_go_on() {
     send(&mut reader, &["SET", "read", "me"]).unwrap();
     expect(&mut reader, "+OK\r\n");
 
+    let mut listener = connect();
+    send(&mut listener, &["CONFIG", "SET", "notify-keyspace-events", "K$"]).unwrap();
+    send(&mut listener, &["SUBSCRIBE", "__keyspace@0__:written"]).unwrap();
+    expect(
+        &mut listener,
+        "+OK\r\n*3\r\n$9\r\nsubscribe\r\n$22\r\n__keyspace@0__:written\r\n:1\r\n",
+    );
+    let mut subscriber = connect();
+    send(&mut subscriber, &["SUBSCRIBE", "c"]).unwrap();
+    expect(&mut subscriber, "*3\r\n$9\r\nsubscribe\r\n$1\r\nc\r\n:1\r\n");
+
     let stall = disk.stall.write();
     let value = "v".repeat(50_000);
     let mut writers: Vec<_> = (0..WRITERS).map(|_| connect()).collect();
@@ -65,12 +76,17 @@ fn a_stalled_disk_holds_writers_back_in_bounded_memory_while_reads_go_on() {
         expect(&mut reader, "$2\r\nme\r\n");
     }
     assert!(server.store.log.backlog_bytes() < 7 * value.len());
-    writers[0].set_nonblocking(true).unwrap();
-    assert!(writers[0].peek(&mut [0]).is_err(), "a write was acknowledged without a sync");
-    writers[0].set_nonblocking(false).unwrap();
+    send(&mut reader, &["PUBLISH", "c", "m"]).unwrap();
+    expect(&mut subscriber, "*3\r\n$7\r\nmessage\r\n$1\r\nc\r\n$1\r\nm\r\n");
+    for client in [&writers[0], &listener] {
+        client.set_nonblocking(true).unwrap();
+        assert!(client.peek(&mut [0]).is_err(), "a write was revealed without a sync");
+        client.set_nonblocking(false).unwrap();
+    }
 
     drop(stall);
     writers.iter_mut().for_each(|writer| expect(writer, "+OK\r\n"));
+    expect(&mut listener, "*3\r\n$7\r\nmessage\r\n");
     server.store.stop();
     store.join().unwrap().unwrap();
 }

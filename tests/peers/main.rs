@@ -6,6 +6,7 @@ mod commands;
 mod converting;
 mod differential;
 mod moving;
+mod notifications;
 mod payloads;
 mod replication;
 mod scripts;

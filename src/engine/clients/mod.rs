@@ -6,8 +6,11 @@
 mod bell;
 mod channels;
 mod mail;
+mod notifications;
+mod observers;
 mod pause;
 mod record;
+mod tracking;
 
 use std::sync::Arc;
 
@@ -15,6 +18,7 @@ pub use bell::Bell;
 pub use channels::Scope;
 pub use mail::Postage;
 pub use record::{Endpoints, Interruption, Record, State, Traffic};
+pub use tracking::{Tracker, TrackingMode};
 
 use super::session::Replies;
 use super::{Call, Command, Engine, Error, Flow, Info, Section, Session};
@@ -28,6 +32,8 @@ pub struct Clients {
     records: mail::Records,
     /// By `Scope`.
     subscribers: [channels::Subscribers; 3],
+    tracking: tracking::Tracking,
+    monitors: Vec<u64>,
     pause: pause::Pause,
     /// Holds a message while it is copied to its receivers.
     scratch: Vec<u8>,
@@ -66,8 +72,17 @@ impl Clients {
     /// Stops all mail to a client, and clears its modes.
     pub(super) fn reset(&mut self, id: u64) {
         self.unsubscribe_from_all(id);
+        self.track(id, None);
+        self.monitors.retain(|&other| other != id);
         if let Some(record) = self.get_mut(id) {
-            record.has_no_evict = false;
+            (record.has_no_evict, record.is_monitor) = (false, false);
+        }
+    }
+
+    pub(super) fn add_monitor(&mut self, id: u64) {
+        if let Some(record) = self.get_mut(id).filter(|record| !record.is_monitor) {
+            record.is_monitor = true;
+            self.monitors.push(id);
         }
     }
 
@@ -88,6 +103,7 @@ impl Clients {
                     "blocked_clients",
                     count(|it| matches!(it.state, State::Blocked | State::Paused)),
                 )
+                .add("tracking_clients", self.tracking.clients)
                 .add("pubsub_clients", count(Record::is_subscribed))
                 .add("watching_clients", count(Record::is_watching));
         }
@@ -100,6 +116,9 @@ impl Clients {
                 .add("total_net_input_bytes", self.totals.traffic.input_bytes)
                 .add("total_net_output_bytes", self.totals.traffic.output_bytes)
                 .add("client_output_buffer_limit_disconnections", self.records.overflows)
+                .add("tracking_total_keys", self.tracking.readers.len())
+                .add("tracking_total_items", self.tracking.reader_count)
+                .add("tracking_total_prefixes", self.tracking.prefixes.len())
                 .add("pubsub_channels", channels)
                 .add("pubsub_patterns", patterns)
                 .add("pubsubshard_channels", shard_channels);
@@ -221,7 +240,9 @@ impl Engine {
             Replies::SkipThis => Replies::On,
             lasting => lasting,
         };
-        session.needs_follow_up = session.replies != Replies::On;
+        let is_client = session.last_command.is_some_and(|name| name.starts_with("client|"));
+        session.has_sent_caching &= is_client || session.transaction.is_some();
+        session.needs_follow_up = session.replies != Replies::On || session.has_sent_caching;
         if session.is_closing {
             *flow = Flow::Close;
         }

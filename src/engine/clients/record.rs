@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Bell, Scope};
+use super::{Bell, Scope, Tracker, TrackingMode};
 use crate::config::OutputLimit;
 use crate::engine::Session;
 use crate::resp::Protocol;
@@ -65,6 +65,7 @@ pub struct Record {
     pub library_version: String,
     pub has_no_evict: bool,
     pub is_monitor: bool,
+    pub tracker: Option<Tracker>,
     pub state: State,
     pub interruption: Option<Interruption>,
     pub created_ms: u64,
@@ -108,6 +109,7 @@ impl Record {
             library_version: String::new(),
             has_no_evict: false,
             is_monitor: false,
+            tracker: None,
             state: State::Running,
             interruption: None,
             created_ms: now_ms,
@@ -141,6 +143,11 @@ impl Record {
 
     pub fn is_subscribed(&self) -> bool {
         self.subscriptions.iter().any(|names| !names.is_empty())
+    }
+
+    /// Who gets its invalidations: 0 for itself, and -1 if it does not track.
+    pub fn redirect(&self) -> i64 {
+        self.tracker.as_ref().map_or(-1, |tracker| tracker.redirect.unwrap_or(0) as i64)
     }
 
     pub(super) fn is_watching(&self) -> bool {
@@ -192,7 +199,7 @@ impl Record {
             ("events", &if output_bytes > 0 { "rw" } else { "r" }),
             ("cmd", &seen.command.unwrap_or("NULL")),
             ("user", &String::from_utf8_lossy(&self.user)),
-            ("redir", &-1),
+            ("redir", &self.redirect()),
             ("resp", &if self.protocol == Protocol::Resp3 { 3 } else { 2 }),
             ("lib-name", &self.library_name),
             ("lib-ver", &self.library_version),
@@ -215,6 +222,9 @@ impl Record {
             ('P', self.is_subscribed()),
             ('x', self.seen.queued.is_some()),
             ('b', matches!(self.state, State::Blocked | State::Paused)),
+            ('t', self.tracker.is_some()),
+            ('R', self.tracker.as_ref().is_some_and(|it| it.has_lost_redirect)),
+            ('B', self.tracker.as_ref().is_some_and(|it| it.mode == TrackingMode::Broadcast)),
             ('U', self.endpoints.is_unix),
             ('e', self.has_no_evict),
             ('T', self.seen.has_no_touch),

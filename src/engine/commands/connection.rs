@@ -14,6 +14,7 @@ pub const COMMANDS: &[Command] = &[
     Command::control("select", 2, select),
     Command::control("auth", -2, auth).before_auth(),
     Command::control("hello", -1, hello).before_auth(),
+    Command::control("monitor", 1, monitor),
     Command::control("quit", -1, quit).before_auth().in_transaction(Immediate),
     Command::control("reset", 1, reset).before_auth().in_transaction(Immediate),
 ];
@@ -105,6 +106,15 @@ fn greet(call: &mut Call) {
     let role = if call.journal.is_replica() { "replica" } else { "master" };
     ["mode", call.config.mode(), "role", role, "modules"].iter().for_each(|text| reply.bulk(text));
     reply.array(0);
+}
+
+fn monitor(call: &mut Call, _: Args) -> Outcome {
+    if call.session.is_executing_transaction {
+        return Err(Error::new("ERR MONITOR isn't allowed for DENY BLOCKING client"));
+    }
+    call.clients.add_monitor(call.session.id);
+    call.reply.ok();
+    Ok(())
 }
 
 fn quit(call: &mut Call, _: Args) -> Outcome {

@@ -112,6 +112,7 @@ pub fn bitop(call: &mut Call, args: Args) -> Outcome {
     }
     // Filled by an edit, so that its encoding reads `raw` as in Redis.
     call.db.set(destination, Str::default(), Expiry::Clear);
+    call.db.name_write(&[]);
     call.db.update(destination, |bitmap| {
         *bitmap = result;
         Ok(Edit::Changed(()))

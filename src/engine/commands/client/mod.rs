@@ -1,6 +1,7 @@
 //! CLIENT. The subcommands here are about the asking connection.
 
 mod others;
+mod tracking;
 
 use crate::engine::args::Keyword;
 use crate::engine::session::Replies;
@@ -17,6 +18,10 @@ pub const COMMANDS: &[Command] = &[Command::container(
         Command::control("client|reply", 3, reply),
         Command::control("client|no-evict", 3, no_evict),
         Command::control("client|no-touch", 3, no_touch),
+        Command::control("client|tracking", -3, tracking::tracking),
+        Command::control("client|caching", 3, tracking::caching),
+        Command::control("client|getredir", 2, tracking::getredir),
+        Command::control("client|trackinginfo", 2, tracking::trackinginfo),
         Command::control("client|list", -2, others::list),
         Command::control("client|kill", -3, others::kill),
         Command::control("client|unblock", -3, others::unblock),

@@ -72,7 +72,7 @@ impl Batch<'_> {
         call: &mut Call,
         mut answer: impl FnMut(&mut Reply, Option<(&[u8], Option<u64>)>) -> bool,
     ) -> Outcome {
-        call.db.update(self.key, |hash: &mut Hash| {
+        let has_changed = call.db.update(self.key, |hash: &mut Hash| {
             let reencoded =
                 self.allows_deadlines && !hash.fields().is_empty() && hash.allow_deadlines();
             let mut changed = Vec::new();
@@ -90,8 +90,15 @@ impl Batch<'_> {
                 let command = call.effects.start(7).arg("HPEXPIREAT").arg(self.key);
                 command.integer(MAX_DEADLINE_MS).args(["XX", "FIELDS", "1"]).arg(self.fields[0]);
             }
-            Ok(Edit::changed_if(reencoded || !changed.is_empty(), ()))
-        })
+            Ok::<_, Error>(Edit::changed_if(reencoded || !changed.is_empty(), !changed.is_empty()))
+        })?;
+        call.db.name_write(&[match self.change {
+            _ if !has_changed => "",
+            Change::ExpireAt(_) => "hexpire",
+            Change::Persist => "hpersist",
+            Change::Delete => "hdel",
+        }]);
+        Ok(())
     }
 }
 

@@ -67,8 +67,12 @@ pub fn hsetex(call: &mut Call, args: Args) -> Outcome {
             hash.set_all(pairs, expiry, &call.config.encodings);
             log_set(call.effects, key, pairs, expiry);
         }
-        Ok(Edit::Changed(()))
-    })
+        Ok::<_, Error>(Edit::Changed(()))
+    })?;
+    if let Expiry::Set(Some(_)) = expiry {
+        call.db.name_write(&["hset", if is_past { "hdel" } else { "hexpire" }]);
+    }
+    Ok(())
 }
 
 fn conditions_hold(options: &Access, hash: Fields) -> bool {

@@ -3,7 +3,8 @@
 use super::{existing_index, parse_directed};
 use crate::engine::args::{self, Keyword};
 use crate::engine::{Args, Call, Error, Outcome};
-use crate::keyspace::Edit;
+use crate::keyspace::{Edit, Event};
+use crate::value::Kind;
 use crate::value::list::{End, List};
 
 /// `LPUSH key element...` and its kin.
@@ -65,7 +66,7 @@ pub fn lrem(call: &mut Call, args: Args) -> Outcome {
 pub fn ltrim(call: &mut Call, args: Args) -> Outcome {
     let (start, stop) = (args::integer(args[2])?, args::integer(args[3])?);
     let mut empties = false;
-    call.db.update_existing(args[1], |list: &mut List| {
+    let trimmed = call.db.update_existing(args[1], |list: &mut List| {
         let len = list.view().len();
         let kept = args::index_range(start, stop, len);
         empties = kept.is_empty();
@@ -74,8 +75,11 @@ pub fn ltrim(call: &mut Call, args: Args) -> Outcome {
             list.discard(End::Back, len - kept.end, &call.config.encodings);
             list.discard(End::Front, kept.start, &call.config.encodings);
         }
-        Ok::<_, Error>(Edit::changed_if(trims, ()))
+        Ok::<_, Error>(Edit::changed_if(trims, trims))
     })?;
+    if trimmed == Some(false) {
+        call.db.report(args[1], Event::Named(Kind::List, "ltrim"));
+    }
     // Deleting the key frees a long list in the background.
     if empties {
         call.db.remove(args[1]);

@@ -14,6 +14,10 @@ fn pop_command(end: End) -> &'static [u8] {
     if end == End::Front { b"LPOP" } else { b"RPOP" }
 }
 
+fn pop_event(end: End) -> &'static str {
+    if end == End::Front { "lpop" } else { "rpop" }
+}
+
 /// Pops one element, or an array of up to `count`, into the reply after what `head` writes.
 /// Tells how many, or `None` for a missing key.
 #[inline]
@@ -48,6 +52,7 @@ fn pop_first(call: &mut Call, keys: Args, end: End, count: Option<usize>) -> Res
             reply.bulk(key);
         };
         let Some(popped) = pop_into_reply(call, key, end, count, head)? else { continue };
+        call.db.name_write(&[pop_event(end)]);
         if count.is_some() {
             call.effects.start(3).args([pop_command(end), key]).integer(popped);
         } else {
@@ -143,11 +148,16 @@ fn move_or_wait(call: &mut Call, plain: Args, ends: (End, End), wait: Option<&&[
         }
         Ok::<_, Error>(Edit::Changed(()))
     })?;
-    if source != destination {
+    let push_event = if ends.1 == End::Front { "lpush" } else { "rpush" };
+    if source == destination {
+        call.db.name_write(&[push_event, pop_event(ends.0)]);
+    } else {
+        call.db.name_write(&[push_event]);
         call.db.update(source, |list: &mut List| {
             list.discard(ends.0, 1, encodings);
             Ok::<_, Error>(Edit::Changed(()))
         })?;
+        call.db.name_write(&[pop_event(ends.0)]);
     }
     call.reply.bulk(element);
     call.effects.log(plain);

@@ -30,7 +30,9 @@ pub fn smove(call: &mut Call, args: Args) -> Outcome {
     let is_member = source.contains(args[3]);
     if is_member && args[1] != destination {
         remove(call, args[1], &args[3..])?;
+        call.db.name_write(&["srem"]);
         add(call, destination, &args[3..])?;
+        call.db.name_write(&["sadd"]);
     }
     call.reply.integer(is_member);
     Ok(())

@@ -4,7 +4,8 @@ use super::members::reply_with_set;
 use super::read;
 use crate::engine::args::{self, check_draw};
 use crate::engine::{Args, Call, Error, Outcome};
-use crate::keyspace::Edit;
+use crate::keyspace::{Edit, Event};
+use crate::value::Kind;
 use crate::value::sample::Draw;
 use crate::value::set::Set;
 
@@ -29,6 +30,9 @@ pub fn spop(call: &mut Call, args: Args) -> Outcome {
         }
         Some(_) => {
             reply_with_set(call.reply, set);
+            if !set.is_empty() {
+                call.db.report(key, Event::Named(Kind::Set, "spop"));
+            }
             if call.db.remove(key) {
                 call.effects.log(&[b"DEL", key]);
             }

@@ -95,6 +95,7 @@ pub fn add_all<'a, Group>(
         Ok(Edit::changed_if(changed > 0, ()))
     })?;
     if options.increment {
+        call.db.name_write(&["zincr"]);
         reply_score(call.reply, last_score);
     } else {
         call.reply.integer(if options.count_changed { changed } else { added });

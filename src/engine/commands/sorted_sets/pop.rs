@@ -39,7 +39,7 @@ fn pop(
     listing: Listing,
     start: impl FnOnce(&mut Reply, usize),
 ) -> Result<Option<usize>, Error> {
-    call.db.update_existing(key, |set: &mut SortedSet| {
+    let popped = call.db.update_existing(key, |set: &mut SortedSet| {
         let (len, count) = (set.view().len(), count.min(set.view().len()));
         let ranks = if end == End::Min { 0..count } else { len - count..len };
         start(call.reply, count);
@@ -52,7 +52,9 @@ fn pop(
         }
         set.remove_range(ranks);
         Ok(Edit::changed_if(count > 0, count))
-    })
+    });
+    call.db.name_write(&[if end == End::Min { "zpopmin" } else { "zpopmax" }]);
+    popped
 }
 
 /// `ZPOPMIN key [count]`

@@ -73,10 +73,10 @@ pub fn xadd(call: &mut Call, args: Args) -> Outcome {
     let (key, now_ms) = (args[1], call.db.now_ms());
     let (retention, is_replay) = (initial_retention(call), call.is_replay());
     let message = identity.map(|identity| (identity.producer(), identity.message(fields)));
-    call.db.update(key, |stream: &mut Stream| {
+    let events = call.db.update(key, |stream: &mut Stream| -> Result<Edit<&[&str]>, Error> {
         if stream.existing().is_none() && !may_create {
             call.reply.null();
-            return Ok(Edit::Unchanged(()));
+            return Ok(Edit::Unchanged(&[]));
         }
         if let (Some(stream), Some((producer, message)), NewId::FromClock) =
             (stream.existing(), &message, wanted)
@@ -86,7 +86,7 @@ pub fn xadd(call: &mut Call, args: Args) -> Outcome {
             if earlier.is_some() || is_replay {
                 stream.idempotency.count_duplicate();
                 call.reply.bulk(&*earlier.unwrap_or_default().text());
-                return Ok(Edit::Changed(()));
+                return Ok(Edit::Changed(&[""]));
             }
         }
         let last_id = stream.existing().map_or(Id::MIN, |stream| stream.entries.last_id);
@@ -105,8 +105,10 @@ pub fn xadd(call: &mut Call, args: Args) -> Outcome {
         trimmed.inspect(|trimmed| trimmed.log(call.effects));
         call.effects.args(identity).arg(&*id).args(fields);
         call.reply.bulk(&*id);
-        Ok(Edit::Changed(()))
-    })
+        Ok(Edit::Changed(if trimmed.is_some() { &["xadd", "xtrim"] } else { &["xadd"] }))
+    })?;
+    call.db.name_write(events);
+    Ok(())
 }
 
 fn refuse_if(is_wrong: bool, text: &'static str) -> Outcome {

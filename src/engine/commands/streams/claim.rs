@@ -101,6 +101,7 @@ pub fn xclaim(call: &mut Call, args: Args) -> Outcome {
             _ => return Err(Error::joined(&[b"ERR Unrecognized XCLAIM option '", option, b"'"])),
         }
     }
+    visit(args, terms.now_ms).announce(call.db);
     update_group(call.db, (args[1], args[2]), |group, entries| {
         let mut delivery = Delivery::start(visit(args, terms.now_ms), group, call.effects);
         let (start, mut claimed) = (call.reply.start(), 0);
@@ -142,6 +143,7 @@ pub fn xautoclaim(call: &mut Call, args: Args) -> Outcome {
             _ => return Err(Error::SYNTAX),
         }
     }
+    visit(args, terms.now_ms).announce(call.db);
     let found = update_group(call.db, (args[1], args[2]), |group, entries| {
         let mut delivery = Delivery::start(visit(args, terms.now_ms), group, call.effects);
         let (start, mut claimed, mut gone) = (call.reply.start(), 0, Vec::new());

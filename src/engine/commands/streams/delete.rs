@@ -66,16 +66,17 @@ fn delete_each(
         return Ok(());
     }
     let ids = ids::all(ids)?;
-    update(call.db, key, |stream| {
-        let mut any_changed = false;
+    let has_shrunk = update(call.db, key, |stream| {
+        let (mut any_changed, len) = (false, stream.entries.len());
         for id in ids {
             let (fate, changed) = delete(stream, id, references);
             call.reply.integer(fate as i64);
             any_changed |= changed;
         }
-        Ok(Edit::changed_if(any_changed, ()))
-    })
-    .map(drop)
+        Ok(Edit::changed_if(any_changed, stream.entries.len() < len))
+    })?;
+    call.db.name_write(&[if has_shrunk == Some(true) { "xdel" } else { "" }]);
+    Ok(())
 }
 
 fn parse(mut options: Options<'_>) -> Result<(References, Args<'_>), Error> {

@@ -1,6 +1,8 @@
 //! Hands entries to a consumer. Every change made here is logged here, as its effect.
 
 use crate::engine::Effects;
+use crate::keyspace::{Event, Keyspace};
+use crate::value::Kind;
 use crate::value::stream::{Group, Id, Pending};
 
 /// An attempt that gets nothing renews a consumer's seen time only once it is this old. Renewing
@@ -14,6 +16,17 @@ pub struct Visit<'a> {
     pub group: &'a [u8],
     pub consumer: &'a [u8],
     pub now_ms: u64,
+}
+
+impl Visit<'_> {
+    /// Announces the consumer if `Delivery::start` is about to create it.
+    pub fn announce(self, db: &Keyspace) {
+        let group = || super::get(db, self.key).ok()??.groups.get(self.group);
+        if db.changes.is_on && group().is_some_and(|group| group.consumer(self.consumer).is_none())
+        {
+            db.report(self.key, Event::Named(Kind::Stream, "xgroup-createconsumer"));
+        }
+    }
 }
 
 pub struct Delivery<'a> {

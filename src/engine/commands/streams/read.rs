@@ -196,6 +196,7 @@ pub fn xreadgroup(call: &mut Call, args: Args) -> Outcome {
     let served = reply_by_key(call, read.keys, |call, index| {
         let visit = Visit { key: read.keys[index], group, consumer, now_ms };
         let history_start = parse_history_start(read.ids[index])?;
+        visit.announce(call.db);
         let served = update_group(call.db, (visit.key, group), |group, entries| {
             let mut delivery = Delivery::start(visit, group, call.effects);
             let served = match history_start {

@@ -36,7 +36,11 @@ pub fn increx(call: &mut Call, args: Args) -> Outcome {
     let request = Request::parse(&args[2..])?;
     match request.increment.unwrap_or(Increment::Integer(1)) {
         Increment::Integer(increment) => request.run(call, args[1], increment),
-        Increment::Float(increment) => request.run(call, args[1], increment),
+        Increment::Float(increment) => {
+            request.run(call, args[1], increment)?;
+            call.db.name_write(&["incrbyfloat"]);
+            Ok(())
+        }
     }
 }
 
