@@ -5,9 +5,12 @@ use std::time::Duration;
 use ahash::HashMap;
 
 use super::dispatch::Client;
-use super::{Command, Context, Engine, Flow, NoHost, Session};
+use super::{Access, Command, Context, Engine, Flow, NoHost, Session};
 use crate::resp::{Limits, Parser, Protocol, Reply, Request, encode};
 use crate::value::Kind;
+
+/// How soon a retry that is due is tried again while writes are not admitted.
+const RETRY_WHILE_REFUSED: Duration = Duration::from_millis(100);
 
 /// What a command waits for.
 pub struct Block {
@@ -116,7 +119,11 @@ impl Engine {
 
     /// Runs a waiting command again if its time has come. Returns when to call this next.
     pub fn retry_if_due(&mut self, client: u64) -> Option<Duration> {
-        if self.blocked.get(&client)?.block.retry_at_ms? <= self.keyspace.now_ms() {
+        let now_ms = self.keyspace.now_ms();
+        if self.blocked.get(&client)?.block.retry_at_ms? <= now_ms {
+            if self.clients.is_paused(now_ms) || self.admission.check(Access::Write).is_err() {
+                return Some(RETRY_WHILE_REFUSED);
+            }
             self.retry(client);
             self.serve_blocked();
         }

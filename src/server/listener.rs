@@ -51,10 +51,20 @@ impl Listener {
     }
 }
 
-pub fn bind_all(config: &Config) -> Result<Vec<Listener>, ServeError> {
-    // Each client takes a descriptor, and the log must not be left without one.
+/// Each client takes a descriptor, and the log must not be left without one.
+pub fn reserve_descriptors(config: &mut Config) {
+    const RESERVED: u64 = 64;
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    let Some(available) = getrlimit(Resource::Nofile).current else { return };
+    let fitting = available.saturating_sub(RESERVED).max(1) as usize;
+    if fitting < config.maxclients {
+        tracing::warn!("maxclients is lowered to {fitting}, since `ulimit -n` is {available}");
+        config.maxclients = fitting;
+    }
+}
+
+pub fn bind_all(config: &Config) -> Result<Vec<Listener>, ServeError> {
     let mut listeners = Vec::new();
     let ports = [(config.port, false), (config.tls.port, true)].into_iter().filter(|it| it.0 != 0);
     for ((port, is_tls), typed) in

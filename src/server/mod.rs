@@ -77,6 +77,7 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
     let signals = lifecycle::Signals::new()?;
     let disk = Disk::lock(&config.dir)?;
     config.dir = disk.root().into();
+    listener::reserve_descriptors(&mut config);
     let listeners = listener::bind_all(&config)?;
     announce(&config, &listeners);
 

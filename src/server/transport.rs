@@ -1,12 +1,11 @@
 //! The two directions of a client's connection, whatever carries it.
 
 use std::io;
-use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use socket2::SockRef;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream, tcp, unix};
 
@@ -54,18 +53,17 @@ impl Writer {
 }
 
 impl Socket {
-    /// Asks the kernel, since the connection's task may not have seen the end yet.
+    /// Asks the kernel, since the connection's task may not have read up to the end yet.
     pub fn has_ended(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        const ENDED: PollFlags = PollFlags::RDHUP;
+        #[cfg(not(target_os = "linux"))]
+        const ENDED: PollFlags = PollFlags::HUP;
         let socket = match self {
-            Self::Tcp(half) => SockRef::from((**half).as_ref()),
-            Self::Unix(half) => SockRef::from((**half).as_ref()),
+            Self::Tcp(half) => PollFd::new::<TcpStream>((**half).as_ref(), ENDED),
+            Self::Unix(half) => PollFd::new::<UnixStream>((**half).as_ref(), ENDED),
         };
-        match socket.peek(&mut [MaybeUninit::uninit()]) {
-            Ok(bytes) => bytes == 0,
-            Err(error) => {
-                !matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
-            }
-        }
+        poll(&mut [socket], Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
     }
 
     #[inline]

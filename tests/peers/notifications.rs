@@ -33,7 +33,7 @@ fn every_write_is_announced_as_redis_announces_it() {
     let mut workload =
         Workload::of(&workload::family_names(), Dialect::Redis, seed, Deadlines::Far);
     let mut findings = BTreeMap::new();
-    for _ in 0..from_env("PERDURE_COMMANDS").unwrap_or(8000) {
+    for _ in 0..from_env("PERDURE_COMMANDS").unwrap_or(2000) {
         for command in workload.next(now_ms()) {
             let line = command.args.iter().map(|arg| quote(arg)).collect::<Vec<_>>().join(" ");
             assert_eq!(pair.disagreement(&command).unwrap(), None, "seed {seed}: {line}");

@@ -73,6 +73,11 @@ fn a_waiting_client_is_served_before_the_producers_next_command() {
     assert_eq!(waiting.read(), Reply::bulks(&["key", "a"]));
 }
 
+/// Dropping is not enough: a process that another test is starting may briefly share the socket.
+fn hang_up(client: Client) {
+    client.into_stream().shutdown(std::net::Shutdown::Both).unwrap();
+}
+
 #[test]
 fn a_client_that_has_gone_takes_no_element() {
     let (server, mut producer) = connected();
@@ -81,7 +86,7 @@ fn a_client_that_has_gone_takes_no_element() {
             reset(&mut producer);
             let (gone, mut next) = (blocked(&server, consume), blocked(&server, consume));
             // No pause: the server must notice the close even if it has not polled that socket yet.
-            drop(gone);
+            hang_up(gone);
             producer.ok(&produce.replace("{}", "only"));
             assert!(!next.is_silent_for(Duration::from_secs(10)), "{consume} lost the element");
             assert!(holds(&next.read(), "only"), "{consume}");
@@ -96,7 +101,7 @@ fn a_client_that_has_gone_is_noticed_behind_its_unread_requests() {
         let mut gone = blocked(&server, &format!("BLPOP key:{round} 0"));
         // Few enough to fit in the socket's buffer, so that the close does reach the server.
         gone.write("PING\r\n".repeat(round * 250).as_bytes());
-        drop(gone);
+        hang_up(gone);
         producer.ok(&format!("RPUSH key:{round} a"));
         assert_eq!(producer.ok(&format!("LLEN key:{round}")).integer(), 1, "round {round}");
         producer.wait_for_info("blocked_clients", "0");

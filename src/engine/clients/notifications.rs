@@ -27,20 +27,41 @@ impl Clients {
                 }
             }
         };
-        // Redis deletes an expired key when it looks it up, and so before anything else.
-        let is_expiry =
-            |change: &&Change| matches!(change.event, Event::Expired | Event::FieldsExpired);
-        let ordered =
-            changes.iter().filter(is_expiry).chain(changes.iter().filter(|it| !is_expiry(it)));
-        for change in ordered {
-            if let Some((class, name)) = describe(change.event, command) {
+        for (event, change) in in_redis_order(changes, command) {
+            if let Some((class, name)) = describe(event, command) {
                 send(class, &name, change);
             }
-            if change.event == (Event::Overwritten { changes_kind: true }) {
+            if event == (Event::Overwritten { changes_kind: true }) {
                 send(b'c', "type_changed", change);
             }
         }
     }
+}
+
+fn in_redis_order<'a>(changes: &'a [Change], command: &str) -> Vec<(Event, &'a Change)> {
+    // These delete their destination and create it anew, and say that they overwrote it last.
+    let recreates = matches!(command, "rename" | "renamenx" | "move" | "copy" | "restore");
+    let mut events = Vec::with_capacity(changes.len());
+    for change in changes {
+        match change.event {
+            Event::Overwritten { .. } if recreates => {
+                events.extend([(Event::Created, change), (change.event, change)])
+            }
+            Event::DeadlineSet if recreates => {}
+            Event::DeadlineSet if command == "msetex" => {
+                events.insert(events.len().saturating_sub(1), (change.event, change))
+            }
+            event => events.push((event, change)),
+        }
+    }
+    events.sort_by_key(|(event, _)| match event {
+        // Redis deletes an expired key when it looks it up, and so before anything else.
+        Event::Expired | Event::FieldsExpired => 0,
+        Event::Created if recreates => 1,
+        Event::Overwritten { .. } if recreates => 3,
+        _ => 2,
+    });
+    events
 }
 
 /// An event's letter in `notify-keyspace-events`, and its name.
@@ -52,7 +73,6 @@ fn describe(event: Event, command: &'static str) -> Option<(u8, Cow<'static, str
         (Event::Written(_), "rename" | "renamenx") => (b'g', "rename_to"),
         (Event::Written(_), "copy") => (b'g', "copy_to"),
         (Event::Written(_), "restore") => (b'g', "restore"),
-        (Event::DeadlineSet, "move" | "rename" | "renamenx" | "copy" | "restore") => return None,
         (Event::Written(_), _) if command.contains('|') => {
             return Some((b't', command.replace('|', "-").into()));
         }

@@ -121,6 +121,7 @@ impl Engine {
             _ if UNMONITORED.iter().any(|&name| name == command.name || name == container) => {
                 return;
             }
+            _ if session.is_running_script => "lua".into(),
             // It was shown when it began to wait.
             Some(record) if record.state == State::Blocked => return,
             Some(record) if record.endpoints.is_unix => {
