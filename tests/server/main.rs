@@ -3,8 +3,8 @@
 mod acl;
 mod blocking;
 mod checking;
-mod cluster;
 mod clients;
+mod cluster;
 mod connections;
 mod converting;
 mod crashes;

@@ -66,7 +66,7 @@ impl Acl {
         self.users.get(&id).map_or(b"", |user| &user.name)
     }
 
-    fn id_of(&self, name: &[u8]) -> Option<UserId> {
+    pub(super) fn id_of(&self, name: &[u8]) -> Option<UserId> {
         self.ids.get(name).copied()
     }
 

@@ -5,36 +5,8 @@
 
 use super::{Postage, Scope, State};
 use crate::engine::command::Action;
-use crate::engine::{Access, Args, Command, Engine, Session};
+use crate::engine::{Access, Args, Command, Engine, Session, catalogue};
 use crate::keyspace::Event;
-
-/// Commands that administer the server, which MONITOR leaves out as Redis does.
-const UNMONITORED: &[&str] = &[
-    "acl",
-    "bgrewriteaof",
-    "bgsave",
-    "client|kill",
-    "client|list",
-    "client|no-evict",
-    "client|pause",
-    "client|unblock",
-    "client|unpause",
-    "config",
-    "debug",
-    "lastsave",
-    "latency",
-    "monitor",
-    "pfdebug",
-    "pfselftest",
-    "psync",
-    "replconf",
-    "replicaof",
-    "save",
-    "shutdown",
-    "slaveof",
-    "slowlog",
-    "sync",
-];
 
 impl Engine {
     /// Must follow each command that a handler has run.
@@ -116,11 +88,10 @@ impl Engine {
 
     #[cold]
     fn feed_monitors(&mut self, command: &Command, args: Args, session: &Session) {
-        let container = command.name.split('|').next().unwrap_or_default();
+        if catalogue::category(b"admin").is_some_and(|admin| command.about().is_in(admin)) {
+            return;
+        }
         let origin = match self.clients.get(session.id) {
-            _ if UNMONITORED.iter().any(|&name| name == command.name || name == container) => {
-                return;
-            }
             _ if session.is_running_script => "lua".into(),
             // It was shown when it began to wait.
             Some(record) if record.state == State::Blocked => return,

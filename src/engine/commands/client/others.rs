@@ -118,6 +118,9 @@ pub fn kill(call: &mut Call, args: Args) -> Outcome {
     for &[name, value] in pairs {
         match (Keyword::new(name).as_str(), Keyword::new(value).as_str()) {
             ("SKIPME", answer @ ("YES" | "NO")) => skips_self = answer == "YES",
+            ("USER", _) if call.acl.id_of(value).is_none() => {
+                return Err(Error::joined(&[b"ERR No such user '", value, b"'"]));
+            }
             (name, _) => filters.push(Filter::parse(name, value, call.db.now_ms())?),
         }
     }
