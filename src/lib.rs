@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` explains the modules and the direction of their imports.
 
+mod backup;
 pub mod cli;
 mod config;
 mod disk;
@@ -13,6 +14,7 @@ mod interop;
 mod keyspace;
 mod log;
 mod report;
+mod repository;
 mod resp;
 mod server;
 mod snapshot;

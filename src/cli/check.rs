@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::Outcome;
+use super::key::KeyArg;
 use super::tool::{EXIT_FINDINGS, FilterArgs, Printer, SourceArg, with_progress};
-use crate::report;
+use crate::repository::Repository;
 use crate::transfer::{Filter, Format, LaterWrites, Output, Passage};
+use crate::{backup, report};
 
-/// Verify every checksum and structure of a file or folder, and save what damage has left
+/// Verify every checksum and structure of a file, folder or repository, and save what damage has left
 #[derive(clap::Args)]
 #[command(
     after_help = "The source is never changed. The exit code is 0 if it is intact, 1 if it is
@@ -22,6 +24,8 @@ Examples:
 pub struct Check {
     #[command(flatten)]
     source: SourceArg,
+    #[command(flatten)]
+    key: KeyArg,
     /// Write what can be saved to this new data folder, and say what was lost
     #[arg(long, value_name = "NEW_FOLDER")]
     repair: Option<PathBuf>,
@@ -42,7 +46,23 @@ impl Check {
         self.printer.conclude(io::stdout(), self.check())
     }
 
+    fn check_repository(self) -> Outcome {
+        if self.repair.is_some() {
+            return Err(
+                "a repository cannot be repaired. Restore an earlier moment, or take a new backup."
+                    .into(),
+            );
+        }
+        let repository = Repository::open(&self.source.path, self.key.read()?)?;
+        let found = with_progress("Checking", |progress| backup::Check::of(&repository, progress))?;
+        self.printer.print(io::stdout(), &found)?;
+        Ok(if found.intact { ExitCode::SUCCESS } else { EXIT_FINDINGS.into() })
+    }
+
     fn check(self) -> Outcome {
+        if Repository::is_at(&self.source.path) {
+            return self.check_repository();
+        }
         let (location, filter) = (self.source.locate()?, Filter::from(self.filter));
         let output = self
             .repair

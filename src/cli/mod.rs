@@ -1,8 +1,11 @@
 //! The command line: arguments, output and exit codes.
 
+mod backup;
 mod check;
 mod convert;
 mod inspect;
+mod key;
+mod prune;
 mod serve;
 mod tool;
 
@@ -24,6 +27,8 @@ enum Command {
     Check(check::Check),
     Inspect(inspect::Inspect),
     Convert(convert::Convert),
+    Backup(backup::Backup),
+    Prune(prune::Prune),
 }
 
 /// Runs the `perdure` program with the process's arguments.
@@ -33,6 +38,8 @@ pub fn main() -> ExitCode {
         Command::Check(check) => check.run(),
         Command::Inspect(inspect) => inspect.run(),
         Command::Convert(convert) => convert.run(),
+        Command::Backup(backup) => backup.run(),
+        Command::Prune(prune) => prune.run(),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("perdure: {error}");

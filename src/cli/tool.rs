@@ -27,7 +27,7 @@ const EXIT_FAILED: u8 = 2;
 pub struct SourceArg {
     /// An RDB, AOF, JSONL or snapshot file, an AOF folder, a data folder, or - for standard input
     #[arg(value_name = "SOURCE")]
-    path: PathBuf,
+    pub path: PathBuf,
     /// The source file's format, where its first bytes and its name do not say
     #[arg(long, value_name = "FORMAT", value_parser = one_of(Format::FILES, Format::name))]
     from: Option<Format>,

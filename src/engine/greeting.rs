@@ -16,6 +16,8 @@ pub struct Greeting {
     pub is_redis_8: bool,
     pub valkey_major: Option<i64>,
     pub wants_snapshot_only: bool,
+    /// A backup, which needs the time of each write.
+    pub wants_times: bool,
     pub wants_keys: bool,
     pub wants_functions: bool,
 }
@@ -48,6 +50,7 @@ impl Default for Greeting {
             is_redis_8: false,
             valkey_major: None,
             wants_snapshot_only: false,
+            wants_times: false,
             wants_keys: true,
             wants_functions: true,
         }

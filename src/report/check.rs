@@ -22,7 +22,7 @@ pub struct Check {
 }
 
 #[derive(Serialize, PartialEq)]
-struct Damage {
+pub struct Damage {
     file: String,
     /// `None` for a file that is missing.
     offset: Option<u64>,
@@ -71,18 +71,7 @@ impl Check {
             Err(TransferError::Unreadable(fault)) => faults.push(fault),
             read => read?,
         }
-        let mut damage = Vec::new();
-        for fault in faults {
-            let (path, offset, problem) = match fault {
-                ReadError::Damaged { path, at, problem } => (path, Some(at), problem),
-                ReadError::Missing { path } => (path, None, "is missing".into()),
-                other => return Err(other.into()),
-            };
-            let found = Damage { file: path.display().to_string(), offset, problem };
-            if !damage.contains(&found) {
-                damage.push(found);
-            }
-        }
+        let damage = Damage::list(faults)?;
         let (source, format) = (location.to_string(), location.format.name());
         Ok(Self {
             source,
@@ -93,6 +82,35 @@ impl Check {
             notes,
             repair: None,
         })
+    }
+}
+
+impl Damage {
+    /// Names each once. A fault that is no damage, such as a failed read, is the error.
+    pub fn list(faults: Vec<ReadError>) -> Result<Vec<Self>, ReadError> {
+        let mut damage = Vec::new();
+        for fault in faults {
+            let (path, offset, problem) = match fault {
+                ReadError::Damaged { path, at, problem } => (path, Some(at), problem),
+                ReadError::Missing { path } => (path, None, "is missing".into()),
+                other => return Err(other),
+            };
+            let found = Self { file: path.display().to_string(), offset, problem };
+            if !damage.contains(&found) {
+                damage.push(found);
+            }
+        }
+        Ok(damage)
+    }
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { file, offset, problem } = self;
+        match offset {
+            Some(offset) => write!(out, "{file}: at byte {offset}, {problem}"),
+            None => write!(out, "{file} {problem}"),
+        }
     }
 }
 
@@ -109,12 +127,7 @@ impl fmt::Display for Check {
             }
             (None, _) => writeln!(out, "{source} ({format}) is damaged.")?,
         }
-        for Damage { file, offset, problem } in &self.damage {
-            match offset {
-                Some(offset) => writeln!(out, "  {file}: at byte {offset}, {problem}")?,
-                None => writeln!(out, "  {file} {problem}")?,
-            }
-        }
+        self.damage.iter().try_for_each(|damage| writeln!(out, "  {damage}"))?;
         self.notes.iter().try_for_each(|note| writeln!(out, "Note: {note}"))?;
         match &self.repair {
             Some(Repair { written, lost }) if lost.is_empty() => {

@@ -9,6 +9,6 @@ mod thresholds;
 mod treemap;
 mod written;
 
-pub use check::{Check, Repair};
+pub use check::{Check, Damage, Repair};
 pub use inspect::{Inspection, Inspector};
 pub use written::Written;

@@ -11,7 +11,7 @@ use bincode::{Decode, Encode};
 pub use reader::{Record, Snapshot};
 pub use writer::{Compressor, SnapshotWriter};
 
-use crate::disk::envelope::{Metadata, checksum};
+use crate::disk::envelope::{self, Metadata, Unreadable, checksum};
 use crate::keyspace::{Keyspace, Libraries, LocalDeadlines};
 use crate::log::StreamPlace;
 
@@ -58,6 +58,16 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// An envelope is no larger.
+    pub const MAX_FOOTER_BYTES: usize = 1 << 30;
+
+    /// Reads it from a file's bytes from `start` on; `None` if the footer begins earlier.
+    pub fn in_tail(tail: &[u8], start: u64) -> Option<Result<Self, Unreadable>> {
+        let at = u64::from_le_bytes(*tail.last_chunk()?).checked_sub(start)?;
+        let footer = envelope::open::<Footer>(tail.get(at as usize..).unwrap_or_default());
+        Some(footer.map(|footer| footer.summary))
+    }
+
     /// For `keyspace` as it now stands, which no log is yet known to reach.
     pub fn of(
         keyspace: &Keyspace,

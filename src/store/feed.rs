@@ -9,9 +9,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Store;
 use crate::disk::ReadError;
 use crate::log::{FrameKind, Lineage, Position, SegmentEnd};
+use crate::resp::encode;
 
 /// About how much one read from the disk returns.
 const READ_BYTES: usize = if cfg!(test) { 500 } else { 1 << 20 };
+/// With a time in milliseconds, a command that counts in no offset.
+pub const TIME_MARK: &[u8] = b"PERDURE-TIME";
 
 pub struct Feed {
     lineage: Arc<Lineage>,
@@ -19,6 +22,10 @@ pub struct Feed {
     pub next: u64,
     /// What is left to read of segments found earlier, from where to where, the next one last.
     stretches: Vec<(SegmentEnd, SegmentEnd)>,
+    /// Where the last stretch ended, so that a growing segment is not read from its start again.
+    read_until: Option<SegmentEnd>,
+    /// Each frame's units come after a `TIME_MARK`. Only the disk has the times.
+    pub is_timed: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -33,7 +40,7 @@ pub enum FeedError {
 
 impl Feed {
     pub fn new(lineage: Arc<Lineage>, next: u64) -> Self {
-        Self { lineage, next, stretches: Vec::new() }
+        Self { lineage, next, stretches: Vec::new(), read_until: None, is_timed: false }
     }
 
     pub fn history(&self) -> crate::log::HistoryId {
@@ -48,7 +55,8 @@ impl Feed {
     /// Appends whole units to `out`, without touching the disk. Returns false if that is needed.
     pub fn read_recent(&mut self, store: &Store, out: &mut Vec<u8>) -> Result<bool, FeedError> {
         let end = self.end(store)?.repl_offset;
-        let found = end == self.next || store.log.read_recent(self.lineage.id, self.next..end, out);
+        let found = end == self.next
+            || (!self.is_timed && store.log.read_recent(self.lineage.id, self.next..end, out));
         if found {
             self.next = end;
             self.stretches.clear();
@@ -64,6 +72,7 @@ impl Feed {
         let (mut frames, limit) = (segment.frames_from(start, Some(end)), out.len() + READ_BYTES);
         while out.len() < limit {
             let Some(frame) = frames.next() else {
+                self.read_until = Some(end);
                 return frames.finish_at(end).map_err(FeedError::Unreadable);
             };
             let skip = self
@@ -73,12 +82,24 @@ impl Feed {
             if let (FrameKind::Stream, Some(new)) =
                 (frame.stamp.kind, frame.payload.get(skip as usize..))
             {
+                if self.is_timed && !new.is_empty() {
+                    let mut digits = itoa::Buffer::new();
+                    encode::command(
+                        out,
+                        &[TIME_MARK, digits.format(frame.stamp.time_ms).as_bytes()],
+                    );
+                }
                 out.extend_from_slice(new);
                 self.next += new.len() as u64;
             }
         }
         self.stretches.push((frames.end(), end));
         Ok(())
+    }
+
+    /// Whether all that was found on the disk has been read.
+    pub fn is_drained(&self) -> bool {
+        self.stretches.is_empty()
     }
 
     /// Walks back from the end of the log to the segment that holds the next byte.
@@ -93,7 +114,8 @@ impl Feed {
                 .header;
             // A history that held only pings may have been given up.
             if self.lineage.ids().any(|id| id == header.lineage.id) {
-                self.stretches.push((header.start(), end));
+                let read_until = self.read_until.filter(|it| it.generation == end.generation);
+                self.stretches.push((read_until.unwrap_or(header.start()), end));
                 if header.start_repl_offset <= self.next {
                     return Ok(());
                 }

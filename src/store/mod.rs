@@ -24,7 +24,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::{Arc, OnceLock, mpsc};
 
 pub use create::publish_first_snapshot;
-pub use feed::{Feed, FeedError};
+pub use feed::{Feed, FeedError, TIME_MARK};
 pub use import::{LoadError, Loader, Skipped, Unloadable};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 pub use rdb_export::RdbOptions;

@@ -22,6 +22,7 @@ mod output;
 mod passage;
 pub mod psync;
 mod rdb;
+mod server_url;
 mod source;
 mod text;
 pub mod tls;
@@ -38,6 +39,7 @@ pub use location::Location;
 pub use new_file::NewFile;
 pub use output::Output;
 pub use passage::{Counts, Passage, Passed};
+pub use server_url::ServerUrl;
 pub use text::{Shown, counted, timestamp};
 
 use crate::config::Config;

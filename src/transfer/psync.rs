@@ -22,6 +22,8 @@ pub struct Introduction {
     pub credentials: Option<Credentials>,
     pub port: Option<u16>,
     pub host: Option<String>,
+    /// Asks a Perdure for marks of time in the stream. Others ignore this.
+    pub wants_times: bool,
 }
 
 pub enum Start {
@@ -46,6 +48,7 @@ pub async fn handshake(
         port.as_ref().map(|port| vec!["REPLCONF", "listening-port", port]),
         replica.host.as_ref().map(|host| vec!["REPLCONF", "ip-address", host]),
         Some(vec!["REPLCONF", "capa", "eof", "capa", "psync2", "capa", "perdure"]),
+        replica.wants_times.then(|| vec!["REPLCONF", "capa", "perdure-time"]),
         // Without this, Valkey cannot send the deadlines of hash fields. Redis answers with an error.
         Some(vec!["REPLCONF", "version", "9.0.0"]),
     ];

@@ -59,6 +59,7 @@ fn replconf(call: &mut Call, args: Args) -> Outcome {
             "CAPA" => match Keyword::new(value).as_str() {
                 "EOF" => greeting.takes_end_mark = true,
                 "PSYNC2" => greeting.takes_new_id = true,
+                "PERDURE-TIME" => greeting.wants_times = true,
                 "PERDURE" => greeting.is_perdure = true,
                 "RDB-CHANNEL-REPL" => greeting.is_redis_8 = true,
                 _ => {}

@@ -20,6 +20,9 @@ use crate::transfer::dialects::Dialects;
 
 const ASK_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// A timed feed reads the disk, which is worth doing only for many writes at once.
+const TIMED_PAUSE: Duration = Duration::from_millis(50);
+
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Dropped {
     #[error(transparent)]
@@ -230,7 +233,11 @@ impl<'a> Attached<'a> {
         writer: &mut (impl AsyncWrite + Unpin),
     ) -> Result<(), Dropped> {
         let (store, dialect, mut units) = (&self.server.store, self.dialect, Vec::new());
+        feed.is_timed = self.greeting.wants_times;
         loop {
+            if feed.is_timed && feed.is_drained() {
+                tokio::time::sleep(TIMED_PAUSE).await;
+            }
             self.update(|replica| replica.sent = feed.next);
             self.server.wait_until(|store| feed.has_news(store)).await;
             units.clear();

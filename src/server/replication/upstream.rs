@@ -233,7 +233,10 @@ impl Follower<'_> {
         });
         let host =
             config.replica_announce_ip.as_ref().map(|host| String::from_utf8_lossy(host).into());
-        (Introduction { credentials, port, host }, Duration::from_secs(config.repl_timeout_seconds))
+        (
+            Introduction { credentials, port, host, wants_times: false },
+            Duration::from_secs(config.repl_timeout_seconds),
+        )
     }
 
     fn set_link(&self, link: Link) {

@@ -1,0 +1,134 @@
+//! Verifies every object of a repository, and that none is missing between them.
+
+use std::fmt;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use indicatif::DecimalBytes;
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::event::Uncovered;
+use super::in_parallel;
+use crate::config::Encodings;
+use crate::disk::ReadError;
+use crate::interop::RdbReader;
+use crate::report::Damage;
+use crate::repository::{Base, BaseFormat, Catalog, Repository, RepositoryError, note_damage};
+use crate::transfer::{Progress, counted, timestamp};
+
+#[derive(Serialize)]
+pub struct Check {
+    source: String,
+    format: &'static str,
+    pub intact: bool,
+    bases: u64,
+    log_objects: u64,
+    bytes: u64,
+    /// The last moment that the newest base and its log claim to cover.
+    until_ms: Option<u64>,
+    gaps: Vec<Uncovered>,
+    damage: Vec<Damage>,
+}
+
+impl Check {
+    pub fn of(repository: &Repository, progress: &Progress) -> Result<Self, RepositoryError> {
+        let mut catalog = repository.catalog()?;
+        let sizes = catalog
+            .bases
+            .iter()
+            .map(Base::bytes)
+            .chain(catalog.logs.iter().map(|it| it.stored_bytes));
+        let bytes = sizes.fold(0, u64::saturating_add);
+        progress.total_bytes.store(bytes, Relaxed);
+        let mut faults = std::mem::take(&mut catalog.faults);
+        for base in &catalog.bases {
+            let lost =
+                base.part_names().chain(base.previous.clone()).filter(|name| catalog.lacks(name));
+            faults.extend(lost.map(|name| repository.missing(&name)));
+            note_damage(verify_base(repository, base, &progress.loaded_bytes), &mut faults)?;
+        }
+        faults.extend(verify_logs(repository, &catalog, &progress.loaded_bytes)?);
+        if !faults.is_empty() {
+            // What was pruned while this ran is not lost.
+            let now = repository.catalog()?;
+            faults.retain(|fault| match fault {
+                ReadError::Missing { path } => {
+                    !now.is_pruned(&path.file_name().unwrap_or_default().to_string_lossy())
+                }
+                _ => true,
+            });
+        }
+        let damage = Damage::list(faults)?;
+        if damage.is_empty() && catalog.bases.is_empty() {
+            return Err(RepositoryError::Refused(format!(
+                "{repository} holds no complete backup."
+            )));
+        }
+        Ok(Self {
+            source: repository.to_string(),
+            format: "repository",
+            intact: damage.is_empty(),
+            bases: catalog.bases.len() as u64,
+            log_objects: catalog.logs.len() as u64,
+            bytes,
+            until_ms: catalog.newest_chain().map(|chain| chain.last_ms()),
+            gaps: catalog.bases.iter().skip(1).filter_map(Uncovered::before).collect(),
+            damage,
+        })
+    }
+}
+
+/// Reads every key, as a restore would.
+fn verify_base(
+    repository: &Repository,
+    base: &Base,
+    progress: &AtomicU64,
+) -> Result<(), RepositoryError> {
+    if base.format == BaseFormat::Snapshot {
+        return Ok(repository.open_snapshot(base, progress)?.verify(&AtomicU64::default())?);
+    }
+    let read = RdbReader::new(repository.fetch_base(base, progress)?, &Encodings::default())
+        .and_then(|mut reader| {
+            while reader.next_event()?.is_some() {}
+            Ok(())
+        });
+    Ok(read.map_err(|it| {
+        ReadError::damaged(&repository.path(&base.name), it.offset as usize, it.cause)
+    })?)
+}
+
+/// Each object names the one that it continues, so a chain is whole if all of those are there.
+fn verify_logs(
+    repository: &Repository,
+    catalog: &Catalog,
+    progress: &AtomicU64,
+) -> Result<Vec<ReadError>, RepositoryError> {
+    let faults = Mutex::new(Vec::new());
+    in_parallel(catalog.logs.iter(), |log| {
+        let (read, faults) = (repository.read_log(log), &mut *faults.lock());
+        let lost = note_damage(read, faults)?.filter(|contents| catalog.lacks(&contents.previous));
+        faults.extend(lost.map(|contents| repository.missing(&contents.previous)));
+        progress.fetch_add(log.stored_bytes, Relaxed);
+        Ok(())
+    })?;
+    Ok(faults.into_inner())
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (bases, logs) = (counted(self.bases, "base"), counted(self.log_objects, "log object"));
+        let (state, bytes) =
+            (if self.intact { "intact" } else { "damaged" }, DecimalBytes(self.bytes));
+        writeln!(out, "{} (repository) is {state}: {bases} and {logs}, {bytes}.", self.source)?;
+        self.damage.iter().try_for_each(|damage| writeln!(out, "  {damage}"))?;
+        self.gaps.iter().try_for_each(|gap| gap.fmt(out))?;
+        match self.until_ms.filter(|_| self.intact) {
+            Some(until_ms) => writeln!(out, "The backup reaches {}.", timestamp(until_ms)),
+            None => writeln!(
+                out,
+                "Run perdure backup --full, so that later moments depend on none of these."
+            ),
+        }
+    }
+}

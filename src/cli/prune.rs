@@ -1,0 +1,59 @@
+//! `perdure prune`
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use jiff::{Span, SpanRelativeTo, Unit};
+
+use super::Outcome;
+use super::key::KeyArg;
+use super::tool::{Printer, with_progress};
+use crate::backup::Pruned;
+use crate::repository::Repository;
+use crate::transfer::now_ms;
+
+/// Remove from a repository what no recent moment needs
+#[derive(clap::Args)]
+#[command(after_help = "The newest backup always stays. It is safe to run beside a backup.
+
+Example:
+  perdure prune /backups/cache --keep 7d")]
+pub struct Prune {
+    /// A folder or an s3:// URL
+    #[arg(value_name = "REPO")]
+    repository: PathBuf,
+    /// Every moment that is at most this old stays restorable, such as 36h, 7d or 4w
+    #[arg(long = "keep", value_name = "AGE", value_parser = age_ms)]
+    keep_ms: u64,
+    /// Only say what would be removed
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    key: KeyArg,
+    #[command(flatten)]
+    printer: Printer,
+}
+
+fn age_ms(text: &str) -> Result<u64, &'static str> {
+    let span = text.parse::<Span>().ok();
+    let total =
+        span.and_then(|it| it.total((Unit::Millisecond, SpanRelativeTo::days_are_24_hours())).ok());
+    total.filter(|&ms| ms >= 0.0).map(|ms| ms as u64).ok_or("give a number and s, m, h, d or w")
+}
+
+impl Prune {
+    pub fn run(self) -> Outcome {
+        self.printer.conclude(io::stdout(), self.prune())
+    }
+
+    fn prune(self) -> Outcome {
+        let repository = Repository::open(&self.repository, self.key.read()?)?;
+        let cutoff_ms = now_ms().saturating_sub(self.keep_ms);
+        let pruned = with_progress("Pruning", |progress| {
+            Pruned::before(cutoff_ms, &repository, self.dry_run, progress)
+        })?;
+        self.printer.print(io::stdout(), &pruned)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,73 @@
+//! Objects as the files of a folder, readable by their owner alone.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use super::{Storage, sequence_of};
+use crate::disk::DRAFT_PREFIX;
+
+pub struct Folder(pub PathBuf);
+
+impl Folder {
+    fn scan(&self) -> io::Result<Vec<(String, u64)>> {
+        let entries = match fs::read_dir(&self.0) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries?,
+        };
+        let mut found = Vec::new();
+        for entry in entries {
+            let entry = entry?;
+            match entry.metadata() {
+                Ok(it) if it.is_dir() => {}
+                Ok(it) => found.push((entry.file_name().to_string_lossy().into(), it.len())),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(found)
+    }
+
+    fn create(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+        sync(&self.0.join(".."))
+    }
+}
+
+impl Storage for Folder {
+    /// A scan may pass over a new file and still show a newer one, so a second one fills in.
+    fn list(&self) -> io::Result<Vec<(String, u64)>> {
+        let newest = self.scan()?.iter().map(|(name, _)| sequence_of(name)).max().flatten();
+        let mut found = self.scan()?;
+        found.retain(|(name, _)| sequence_of(name) <= newest);
+        Ok(found)
+    }
+
+    fn get(&self, name: &str) -> io::Result<Vec<u8>> {
+        fs::read(self.0.join(name))
+    }
+
+    fn put(&self, name: &str, bytes: &[u8], may_replace: bool) -> io::Result<()> {
+        // Only the marker makes the folder, so that a volume which has gone stays an error.
+        if name == super::MARKER_NAME {
+            self.create()?;
+        }
+        // A draft carries its object's sequence, so that pruning finds one that was left.
+        let prefix = format!("{DRAFT_PREFIX}{}-", sequence_of(name).unwrap_or(0));
+        let mut draft = tempfile::Builder::new().prefix(&prefix).tempfile_in(&self.0)?;
+        draft.write_all(bytes)?;
+        draft.as_file().sync_all()?;
+        let path = self.0.join(name);
+        if may_replace { draft.persist(path) } else { draft.persist_noclobber(path) }?;
+        sync(&self.0)
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.0.join(name))
+    }
+}
+
+fn sync(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}

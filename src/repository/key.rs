@@ -1,0 +1,53 @@
+//! Authenticated encryption of whole objects, as age files.
+//!
+//! The public half of the key is stored nowhere, so only who has the key can make an object.
+
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use age::secrecy::ExposeSecret;
+use age::x25519::Identity;
+
+use super::{RepositoryError, Result};
+
+#[derive(Clone)]
+pub struct Key(Identity);
+
+impl Key {
+    /// Reads a file such as `age-keygen` writes.
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = std::fs::read_to_string(path).map_err(unusable(path))?;
+        let identity = text.lines().find_map(|line| line.trim().parse().ok());
+        identity.map(Self).ok_or_else(|| unusable(path)("it has no line AGE-SECRET-KEY-1..."))
+    }
+
+    /// Writes a new key to a file that does not exist yet.
+    pub fn create(path: &Path) -> Result<Self> {
+        let identity = Identity::generate();
+        let write = || {
+            let mut file =
+                std::fs::File::options().write(true).create_new(true).mode(0o600).open(path)?;
+            writeln!(file, "{}", identity.to_string().expose_secret())?;
+            file.sync_all()?;
+            std::fs::File::open(path.canonicalize()?.with_file_name(""))?.sync_all()
+        };
+        write().map_err(unusable(path))?;
+        Ok(Self(identity))
+    }
+
+    pub(super) fn encrypt(&self, bytes: &[u8]) -> Vec<u8> {
+        age::encrypt(&self.0.to_public(), bytes).expect("a vector takes any bytes")
+    }
+
+    pub(super) fn decrypt(&self, stored: &[u8]) -> Option<Vec<u8>> {
+        age::decrypt(&self.0, stored).ok()
+    }
+}
+
+fn unusable<E: std::fmt::Display>(path: &Path) -> impl FnOnce(E) -> RepositoryError {
+    let path = path.to_string_lossy();
+    // The key itself may have been given in place of its file.
+    let shown = if path.contains("AGE-SECRET-KEY") { "***".into() } else { path };
+    move |problem| RepositoryError::Refused(format!("cannot use the key file {shown}: {problem}"))
+}
