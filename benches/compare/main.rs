@@ -1,5 +1,6 @@
 //! Measures Perdure beside Redis and Valkey. `docs/benchmarks.md` describes the method.
 
+mod backing_up;
 mod big_values;
 mod checking;
 mod data;
@@ -46,6 +47,7 @@ const SCENARIOS: &[Scenario] = &[
     checking::RDB,
     replication::SYNCS,
     replication::WRITES,
+    backing_up::FIRST,
 ];
 
 /// Measures Perdure beside Redis and Valkey.

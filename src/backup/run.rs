@@ -132,7 +132,8 @@ impl Run {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
         }
-        timeout(GRACE, self.flush()).await.unwrap_or(Err(BackupError::Unshipped))
+        let Some(shipper) = &mut self.shipper else { return Ok(()) };
+        Ok(timeout(GRACE, shipper.finish()).await.map_err(|_| BackupError::Unshipped)??)
     }
 
     /// Returns only if the source refuses us from the start, which waiting will not mend.
@@ -161,15 +162,12 @@ impl Run {
     }
 
     async fn follow_one_connection(&mut self) -> Result<(), BackupError> {
-        self.flush().await?;
+        if let Some(shipper) = &mut self.shipper {
+            shipper.flush(None).await?;
+        }
         let mut client = self.context.source.connect(TIMEOUT).await?;
         self.synchronize(&mut client).await?;
         self.stream(&mut client, None).await
-    }
-
-    async fn flush(&mut self) -> Result<(), BackupError> {
-        let Some(shipper) = &mut self.shipper else { return Ok(()) };
-        Ok(shipper.flush(None).await?)
     }
 
     /// Leaves `client` at the start of the stream. Returns whether that took a base.

@@ -162,6 +162,12 @@ impl Shipper {
         self.stored().await
     }
 
+    pub async fn finish(&mut self) -> Result<(), RepositoryError> {
+        self.flush(None).await?;
+        let (context, newest) = (self.context.clone(), self.newest());
+        blocking(move || context.repository.record_newest(newest)).await
+    }
+
     fn cut(&mut self, idle_until_ms: u64) {
         let stem = self.context.namer.next(now_ms());
         let log = Log::of(&stem, &self.held, self.cut_history, self.history, idle_until_ms);

@@ -47,6 +47,7 @@ impl Bucket {
         let secrets = SECRETS.iter().filter_map(|it| builder.get_config_value(it));
         let secrets: Vec<_> = secrets.filter(|secret| !secret.is_empty()).collect();
         // An error means that it is installed already.
+        #[expect(deprecated, reason = "the server's TLS uses ring too")]
         let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
         let client = builder.build().map_err(|error| redacted(&error, &secrets))?;
         let shown = format!("s3://{bucket}/{prefix}");

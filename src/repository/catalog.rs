@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use bincode::{Decode, Encode};
 
+use super::name::DIGITS;
 use super::{Base, Log, Repository, RepositoryError, Result, VERSION, base, sequence_of};
 use crate::disk::ReadError;
 use crate::disk::envelope::{self, Metadata};
@@ -88,7 +89,7 @@ impl Repository {
 
     /// From now on, objects with a lower sequence count as gone.
     pub fn raise_floor(&self, floor: u64) -> Result<()> {
-        self.put(&format!("{floor:015}{PRUNED_SUFFIX}"), &[]).map(drop)
+        self.put(&format!("{floor:0DIGITS$}{PRUNED_SUFFIX}"), &[]).map(drop)
     }
 }
 

@@ -54,7 +54,7 @@ impl Storage for Folder {
             self.create()?;
         }
         // A draft carries its object's sequence, so that pruning finds one that was left.
-        let prefix = format!("{DRAFT_PREFIX}{}-", sequence_of(name).unwrap_or(0));
+        let prefix = format!("{DRAFT_PREFIX}{}-", name.split(['-', '.']).next().unwrap_or(name));
         let mut draft = tempfile::Builder::new().prefix(&prefix).tempfile_in(&self.0)?;
         draft.write_all(bytes)?;
         draft.as_file().sync_all()?;

@@ -24,6 +24,7 @@ impl Key {
 
     /// Writes a new key to a file that does not exist yet.
     pub fn create(path: &Path) -> Result<Self> {
+        #[expect(deprecated, reason = "a post-quantum key adds 1.5 KB to each small object")]
         let identity = Identity::generate();
         let write = || {
             let mut file =

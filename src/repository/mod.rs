@@ -13,6 +13,8 @@ mod folder;
 mod key;
 mod log;
 mod name;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::disk::DRAFT_PREFIX;
 use crate::log::random_bytes;
 
-const MAX_SEQUENCE: u64 = 10u64.pow(15) - 1;
+pub const DIGITS: usize = 15;
 
 /// Gives out one writer's names.
 pub struct Namer {
@@ -23,14 +23,12 @@ impl Namer {
     /// The time keeps writers in step, and counting keeps the order when a clock goes back.
     pub fn next(&self, now_ms: u64) -> String {
         self.last.fetch_max(now_ms.saturating_sub(1), Relaxed);
-        format!("{:015}-{}", self.last.fetch_add(1, Relaxed) + 1, self.writer)
+        format!("{:0DIGITS$}-{}", self.last.fetch_add(1, Relaxed) + 1, self.writer)
     }
 }
 
 /// `None` for a name that is not one of ours, and for the two that are fixed.
 pub fn sequence_of(name: &str) -> Option<u64> {
-    let draft = name.strip_prefix(DRAFT_PREFIX);
-    let (digits, _) = draft.unwrap_or(name).split_once(['-', '.'])?;
-    let sequence = digits.parse().ok().filter(|&it| it <= MAX_SEQUENCE);
-    sequence.filter(|_| draft.is_some() || digits.len() == 15)
+    let (digits, _) = name.strip_prefix(DRAFT_PREFIX).unwrap_or(name).split_once(['-', '.'])?;
+    digits.parse().ok().filter(|_| digits.len() == DIGITS)
 }

@@ -3,6 +3,7 @@
 mod agreement;
 mod applications;
 mod commands;
+mod backing_up;
 mod converting;
 mod differential;
 mod moving;

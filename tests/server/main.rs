@@ -1,6 +1,7 @@
 //! Tests of the real binary, through its socket, its signals and its folder.
 
 mod acl;
+mod backing_up;
 mod blocking;
 mod checking;
 mod clients;

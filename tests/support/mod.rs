@@ -3,11 +3,14 @@
 
 #![allow(dead_code, unused_imports, reason = "each binary that includes this uses a part of it")]
 
+pub mod backups;
 pub mod certificates;
 mod client;
 mod content;
 pub mod replicas;
 mod reply;
+pub mod repository;
+pub mod s3;
 mod server;
 pub mod tool;
 

@@ -1,0 +1,120 @@
+//! `perdure backup`, `prune` and `check`, on a repository in a folder.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use crate::support::Program::Perdure;
+use crate::support::backups::{self, assert_holds, assert_restores, source, write_round};
+use crate::support::repository::Repository;
+use crate::support::{Content, Server, now_ms};
+
+/// The data, and a millisecond in which nothing is written.
+fn moment(source: &Server) -> (Content, String) {
+    let (content, at) = (Content::read(source.client()), format!("--at {}", now_ms()));
+    sleep(Duration::from_millis(2));
+    (content, at)
+}
+
+#[test]
+fn later_runs_fetch_only_the_log_and_damage_is_named() {
+    backups::later_runs_fetch_only_the_log_and_damage_is_named(Perdure, &Repository::new(None));
+}
+
+#[test]
+fn killed_runs_and_a_second_writer_do_no_harm() {
+    backups::killed_runs_and_a_second_writer_do_no_harm(Perdure, &Repository::new(None));
+}
+
+#[test]
+fn following_rides_out_outages_of_either_end() {
+    backups::following_rides_out_outages_of_either_end(Perdure, &Repository::new(None));
+}
+
+#[test]
+fn a_promoted_replica_continues_the_backup() {
+    backups::a_promoted_replica_continues_the_backup(Perdure, &Repository::new(None));
+}
+
+#[test]
+fn log_that_is_fetched_later_keeps_its_times_and_pruning_keeps_what_is_recent() {
+    let (source, repository) = (source(Perdure).start(), Repository::new(None));
+    repository.back_up(&source, "");
+    let moments = [(); 3].map(|()| {
+        write_round(&source);
+        moment(&source)
+    });
+    assert_eq!(repository.back_up(&source, "--full")["gaps"], serde_json::json!([]));
+    write_round(&source);
+    repository.back_up(&source, "");
+    let prune = |options| repository.run(&format!("prune REPO --json {options}")).exits(0).json();
+    assert_eq!(prune("--keep 1d")["removed_objects"], 0);
+    assert_eq!(prune("--keep 0s --dry-run")["removed_bases"], 1);
+    moments.iter().for_each(|(content, at)| assert_restores(&repository, at, content));
+
+    assert_eq!(prune("--keep 0s")["removed_bases"], 1);
+    assert_eq!(repository.names(".000000").len(), 1);
+    repository.run(&format!("restore REPO out.rdb {}", moments[0].1)).exits(2);
+    assert_holds(&repository, &source);
+}
+
+#[test]
+fn pruning_stops_if_the_base_that_would_stay_is_damaged() {
+    let (source, repository) = (source(Perdure).start(), Repository::new(None));
+    (0..2).for_each(|_| drop(repository.back_up(&source, "--full")));
+    let part = repository.names(".000000").pop().unwrap();
+    repository.write(&part, b"other");
+    assert!(repository.run("prune REPO --keep 0s").exits(2).stderr.contains(&part));
+    assert_eq!(repository.names(".base").len(), 2);
+}
+
+#[test]
+fn a_follower_is_no_replica_and_takes_a_new_base_when_the_log_outgrows_the_last() {
+    let (source, repository) = (source(Perdure).start(), Repository::new(None));
+    let (follower, mut client) = (repository.follow(&source), source.client());
+    let noise: Vec<_> = std::iter::repeat_with(|| fastrand::u8(..)).take(1_200_000).collect();
+    client.call(&[&b"SET"[..], b"noise", &noise]);
+    follower.wait_for("base", 2);
+    repository.catch_up_with(&source);
+    assert_eq!(client.ok("WAIT 1 50").integer(), 0);
+    assert_eq!(follower.stop()["gaps"], serde_json::json!([]));
+    repository.run("prune REPO --keep 0s").exits(0);
+    assert_holds(&repository, &source);
+}
+
+#[test]
+fn an_encrypted_repository_shows_no_data_and_needs_its_key() {
+    let (source, repository) = (source(Perdure).start(), Repository::new(None));
+    for options in ["--key-file key --create-key", "--key-file key"] {
+        write_round(&source);
+        repository.back_up(&source, options);
+    }
+    for name in repository.names("") {
+        assert!(!String::from_utf8_lossy(&repository.read(&name)).contains("readable"), "{name}");
+    }
+    assert_restores(&repository, "--key-file key", &Content::read(source.client()));
+    assert!(repository.run("check REPO").exits(2).stderr.contains("is encrypted"));
+    let backup = format!("backup redis://127.0.0.1:{} REPO --create-key --key-file", source.port());
+    assert!(repository.run(&format!("{backup} other")).exits(2).stderr.contains("another key"));
+    repository.run(&format!("{backup} key")).exits(2);
+    repository.run("check REPO --key-file key").exits(0);
+    let log = repository.names(".log").pop().unwrap();
+    repository.write(&log, &repository.read("newest"));
+    assert!(repository.run("check REPO --key-file key").exits(1).text().contains(&log));
+}
+
+#[test]
+fn a_password_is_used_but_never_shown_and_a_folder_in_use_is_refused() {
+    let source = source(Perdure).set("requirepass", "hush/1").start();
+    let repository = Repository::new(None);
+    let address = format!("127.0.0.1:{}", source.port());
+    for (line, code) in [
+        (format!("backup redis://:hush%2F1@{address} REPO"), 0),
+        (format!("backup redis://:hush@{address} REPO --follow"), 2),
+        (format!("backup redis://:hush/1@{address} REPO"), 2),
+        (format!("backup REPO redis://:hush%2F1@{address}"), 2),
+        (format!("backup redis://:hush%2F1@{address} {}", source.dir().display()), 2),
+    ] {
+        let ran = repository.run(&line).exits(code);
+        assert!(!(ran.text() + &ran.stderr).contains("hush"), "{line}");
+    }
+}

@@ -1,0 +1,119 @@
+//! A real S3 server on loopback: SeaweedFS, with one bucket and static credentials.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, TcpStream};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use tempfile::TempDir;
+
+use super::{listen, wait_until};
+
+pub const SECRET: &str = "test-secret";
+const KEY_ID: &str = "test-key";
+
+pub struct S3 {
+    process: Child,
+    port: u16,
+    /// SeaweedFS's plain HTTP view of the same objects.
+    files_port: u16,
+    /// SeaweedFS makes these whatever it is told, and leaves them when it is killed.
+    sockets: Vec<String>,
+    home: TempDir,
+}
+
+impl S3 {
+    pub fn start() -> Self {
+        let weed =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("target/peers/seaweedfs-4.18/bin/weed");
+        assert!(weed.exists(), "{} is missing: run `tests/interop --install`", weed.display());
+        let home = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).expect("a temporary folder");
+        let users = serde_json::json!({"identities": [{
+            "name": "test",
+            "credentials": [{"accessKey": KEY_ID, "secretKey": SECRET}],
+            "actions": ["Admin", "Read", "Write", "List"],
+        }]});
+        fs::write(home.path().join("users.json"), users.to_string()).expect("a file");
+        let mut command = Command::new(weed);
+        command.args(
+            "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none \
+             -master.volumeSizeLimitMB=256 -volume.max=32 -volume.minFreeSpace=0 -s3 -s3.config=users.json \
+             -s3.port.iceberg=0 -s3.localSocket=s3.sock -filer.localSocket=filer.sock"
+                .split_whitespace(),
+        );
+        let roles = ["s3", "filer", "master", "volume"];
+        let listeners = roles.map(|_| (listen(), listen()));
+        let ports = listeners.map(|((_, http), (_, grpc))| (http, grpc));
+        let mut sockets = Vec::new();
+        for (role, (http, grpc)) in roles.iter().zip(ports) {
+            sockets.push(format!("/tmp/seaweedfs-{role}-grpc-{grpc}.sock"));
+            command.args([format!("-{role}.port={http}"), format!("-{role}.port.grpc={grpc}")]);
+        }
+        let output = File::create(home.path().join("output")).expect("an output file");
+        command.current_dir(home.path()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(output);
+        let process = command.spawn().expect("SeaweedFS runs");
+        let mut s3 = Self { process, port: ports[0].0, files_port: ports[1].0, sockets, home };
+        wait_until("SeaweedFS serves", || {
+            let output = || fs::read_to_string(s3.home.path().join("output")).unwrap_or_default();
+            assert!(s3.process.try_wait().expect("it is our child").is_none(), "{}", output());
+            TcpStream::connect((Ipv4Addr::LOCALHOST, s3.port)).is_ok()
+                && s3.request("PUT", "ready", &[0; 4096]).is_ok()
+        });
+        s3
+    }
+
+    /// The URL of `prefix`, by way of a relay that drops every connection while `is_up` is false.
+    pub fn url(&self, prefix: &str, is_up: Arc<AtomicBool>) -> String {
+        let ((listener, relay_port), port) = (listen(), self.port);
+        std::thread::spawn(move || {
+            for near in listener.incoming().flatten() {
+                let Ok(far) = TcpStream::connect((Ipv4Addr::LOCALHOST, port)) else { continue };
+                let (near, far) = (Arc::new(near), Arc::new(far));
+                for (from, to) in [(near.clone(), far.clone()), (far, near)] {
+                    let is_up = is_up.clone();
+                    std::thread::spawn(move || relay(&from, &to, &is_up));
+                }
+            }
+        });
+        format!("s3://{KEY_ID}:{SECRET}@bucket/{prefix}?endpoint=http://127.0.0.1:{relay_port}")
+    }
+
+    /// Reaches an object, or lists a prefix, without going through S3.
+    pub fn request(&self, method: &str, path: &str, body: &[u8]) -> io::Result<Vec<u8>> {
+        let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, self.files_port))?;
+        let head = format!(
+            "{method} /buckets/bucket/{path} HTTP/1.0\r\nAccept: application/json\r\nContent-Length: {}\r\n\r\n",
+            body.len()
+        );
+        socket.write_all(&[head.as_bytes(), body].concat())?;
+        let mut reply = Vec::new();
+        socket.read_to_end(&mut reply)?;
+        match reply.windows(4).position(|it| it == b"\r\n\r\n") {
+            Some(at) if reply.get(9) == Some(&b'2') => Ok(reply.split_off(at + 4)),
+            _ => Err(io::Error::other(String::from_utf8_lossy(&reply))),
+        }
+    }
+}
+
+fn relay(mut from: &TcpStream, mut to: &TcpStream, is_up: &AtomicBool) {
+    let (mut buffer, _) = (vec![0; 64 << 10], to.set_nodelay(true));
+    while let Ok(len @ 1..) = from.read(&mut buffer)
+        && is_up.load(SeqCst)
+        && to.write_all(&buffer[..len]).is_ok()
+    {}
+    // It may be closed already.
+    let _ = to.shutdown(Shutdown::Both);
+}
+
+impl Drop for S3 {
+    fn drop(&mut self) {
+        // These fail only if the process is gone already.
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+        self.sockets.iter().for_each(|socket| drop(fs::remove_file(socket)));
+    }
+}
