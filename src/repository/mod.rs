@@ -19,7 +19,7 @@ mod tests;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use base::{Base, BaseFormat, Gap, Part};
+pub use base::{Base, BaseFormat, Gap};
 use bincode::{Decode, Encode};
 pub use catalog::{Catalog, Chain, Stretch, note_damage};
 pub use key::Key;
