@@ -134,7 +134,7 @@ impl Plan {
 fn read_through(mut input: impl Read) -> Result<Option<RdbFacts>, Box<dyn std::error::Error>> {
     let (mut magic, mut facts) = ([0; 8], None);
     input.read_exact(&mut magic)?;
-    if !Snapshot::has_magic(&magic) {
+    if !Snapshot::is_announced_by(&magic) {
         let mut reader = RdbReader::new(magic.chain(&mut input), &Encodings::default())?;
         let facts = facts.insert(RdbFacts::default());
         while let Some(event) = reader.next_raw()? {
