@@ -2,8 +2,8 @@
 
 mod agreement;
 mod applications;
-mod commands;
 mod backing_up;
+mod commands;
 mod converting;
 mod differential;
 mod moving;
