@@ -36,6 +36,9 @@ pub trait Volume: Send + Sync {
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    fn free_bytes(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// An open file. The methods with default bodies only affect speed.
@@ -123,6 +126,11 @@ impl Disk {
 
     pub fn list(&self) -> Result<Vec<String>, DiskError> {
         self.volume.list().map_err(failed("list", &self.root))
+    }
+
+    /// `None` if the file system does not say.
+    pub fn free_bytes(&self) -> Option<u64> {
+        self.volume.free_bytes()
     }
 
     pub fn holds(&self, name: &str) -> Result<bool, DiskError> {

@@ -89,6 +89,11 @@ impl Volume for Folder {
     fn sync(&self) -> io::Result<()> {
         self.directory.sync_all()
     }
+
+    fn free_bytes(&self) -> Option<u64> {
+        let space = rustix::fs::fstatvfs(&self.directory).ok().filter(|it| it.f_blocks > 0)?;
+        Some(space.f_bavail.saturating_mul(space.f_frsize))
+    }
 }
 
 impl Handle for File {

@@ -187,6 +187,11 @@ fn apply(names: &mut BTreeMap<String, usize>, (gone, added): &NameChange) {
 }
 
 impl Volume for SimDisk {
+    fn free_bytes(&self) -> Option<u64> {
+        let state = self.state.lock();
+        state.capacity_bytes.map(|capacity| capacity.saturating_sub(state.used_bytes()) as u64)
+    }
+
     fn list(&self) -> io::Result<Vec<String>> {
         let state = self.state.lock();
         let tops: BTreeSet<_> =

@@ -53,6 +53,8 @@ pub struct Log {
     acknowledged: AtomicU64,
     backlog_bytes: AtomicUsize,
     is_short_of_space: AtomicBool,
+    met_full_disk: AtomicBool,
+    must_end_segment: AtomicBool,
     progress: Arc<Notify>,
 }
 
@@ -120,6 +122,8 @@ impl Log {
             acknowledged: AtomicU64::new(0),
             backlog_bytes: AtomicUsize::new(0),
             is_short_of_space: AtomicBool::new(false),
+            met_full_disk: AtomicBool::new(false),
+            must_end_segment: AtomicBool::new(false),
             progress,
         }
     }
@@ -196,6 +200,20 @@ impl Log {
             free if free > DELETE_RESERVE_BYTES / 8 => Room::OnlyDeletes(reason.clone()),
             _ => Room::None(reason.clone()),
         }
+    }
+
+    /// Whether the log has found the disk full since the last call.
+    pub fn has_met_full_disk(&self) -> bool {
+        self.met_full_disk.swap(false, Relaxed)
+    }
+
+    fn note_failure(&self, error: &DiskError) {
+        self.met_full_disk.fetch_or(error.is_full(), Relaxed);
+    }
+
+    /// Has the next frame start a new segment, if a spare is ready.
+    pub fn end_segment(&self) {
+        self.must_end_segment.store(true, Relaxed);
     }
 
     pub fn set_fsync(&self, fsync: Fsync) {

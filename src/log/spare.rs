@@ -56,7 +56,10 @@ impl Log {
     pub fn prepare_spare(&self) -> bool {
         let Some(spec) = self.state.lock().spare.wanted else { return true };
         let smallest = BlankSpec { len: MIN_SEGMENT_BYTES, ..spec };
-        let made = Blank::make(&self.disk, spec).or_else(|_| Blank::make(&self.disk, smallest));
+        let made = Blank::make(&self.disk, spec).or_else(|error| {
+            self.note_failure(&error);
+            Blank::make(&self.disk, smallest)
+        });
         let made = made.and_then(|mut blank| blank.draft.rename(SPARE_NAME).map(|()| blank));
         let (succeeded, had_failed) = (made.is_ok(), self.state.lock().spare.failure.is_some());
         match &made {

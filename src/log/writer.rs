@@ -1,6 +1,7 @@
 //! Moves queued frames to the disk, opening segments as they fill.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::format::{FrameKind, SegmentEnd, SegmentHeader, Stamp, frame_bytes, segment_name};
@@ -117,9 +118,11 @@ impl<'a> Writer<'a> {
         let compresses = self.taken.payloads.len() >= COMPRESS_GROUP_BYTES;
         for index in 0..self.taken.frames.len() {
             let frame = self.taken.frames[index].clone();
-            if !self.tail.as_ref().is_some_and(|tail| tail.takes(&frame)) {
+            if log.takes_new_segment() || !self.tail.as_ref().is_some_and(|tail| tail.takes(&frame))
+            {
                 match self.open_segment(&frame) {
                     Err(LogError::Disk(error)) if !error.is_final => {
+                        log.note_failure(&error);
                         self.taken.frames.drain(..index);
                         return Ok(Some(error));
                     }
@@ -241,11 +244,19 @@ fn compress<'a>(payload: &'a [u8], buffer: &'a mut Vec<u8>) -> &'a [u8] {
 }
 
 impl Log {
+    /// Without a spare, a segment that was asked to end goes on: writes must not wait for that.
+    fn takes_new_segment(&self) -> bool {
+        self.must_end_segment.load(Relaxed)
+            && self.state.lock().spare.ready.is_some()
+            && self.must_end_segment.swap(false, Relaxed)
+    }
+
     /// A file system that copies on write can run out of space inside a segment.
     fn await_space(&self, error: DiskError) -> Result<(), DiskError> {
         if !error.is_full() || self.state.lock().stopping {
             return Err(error);
         }
+        self.note_failure(&error);
         self.update(|state| state.stall = Some(error.source.to_string()));
         std::thread::sleep(RETRY_INTERVAL);
         Ok(())

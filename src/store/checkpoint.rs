@@ -1,4 +1,4 @@
-//! Writes one snapshot while commands go on, and drops the files that it makes needless.
+//! Writes one snapshot while commands go on.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -6,10 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 
 use super::Store;
-use super::folder::{Base, generations};
-use crate::disk::{DiskError, ReadError};
-use crate::log::{LogError, Registry, SEGMENT_PREFIX, segment_name};
-use crate::snapshot::{Compressor, SNAPSHOT_PREFIX, SnapshotWriter, Summary, snapshot_name};
+use super::folder::Base;
+use super::retention::Limits;
+use crate::disk::DiskError;
+use crate::log::{LogError, Registry};
+use crate::snapshot::{Compressor, SnapshotWriter, Summary};
 
 pub struct Checkpoint<'a> {
     store: &'a Store,
@@ -59,6 +60,11 @@ impl<'a> Checkpoint<'a> {
             if store.replication.needs_log.load(Relaxed) {
                 // A replica's feed starts in a segment of this history, so there must be one.
                 journal.mark();
+            }
+            if !Limits::of(&engine.config).allow_history() {
+                // Otherwise the segment in use would keep deleted data until it is full.
+                store.log.end_segment();
+                engine.journal.mark();
             }
             let (changes, logged_end) =
                 (engine.keyspace.stats.changes, engine.journal.logged_end());
@@ -118,28 +124,5 @@ impl<'a> Checkpoint<'a> {
             Ok(Saved { base, file_bytes, changes: self.changes })
         });
         Ok(published.inspect_err(|error| self.store.stop_if_final(error))?)
-    }
-}
-
-impl Store {
-    /// Removes what recovery would not need even if it had to fall back on `kept`.
-    pub(super) fn drop_files_before(&self, kept: Base) -> Result<(), ReadError> {
-        let disk = &self.folder.disk;
-        let needed = self.folder.segments_after(kept, self.folder.control().segment)?;
-        let first_needed =
-            needed.first().map_or(kept.generation, |segment| segment.header.generation);
-        drop(needed);
-        let first_needed = self.first_for_replicas(first_needed);
-        let names = disk.list()?;
-        for (prefix, first_kept, name) in [
-            (SNAPSHOT_PREFIX, kept.generation, snapshot_name as fn(u64) -> String),
-            (SEGMENT_PREFIX, first_needed, segment_name),
-        ] {
-            let older = generations(&names, prefix)
-                .into_iter()
-                .take_while(|&generation| generation < first_kept);
-            older.into_iter().try_for_each(|generation| disk.remove(&name(generation)))?;
-        }
-        Ok(())
     }
 }

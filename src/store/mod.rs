@@ -13,6 +13,7 @@ mod rdb_copy;
 mod rdb_export;
 pub mod recovery;
 mod replica;
+mod retention;
 mod saves;
 mod status;
 #[cfg(test)]
@@ -57,6 +58,8 @@ pub struct Store {
     snapshot_turn: Mutex<()>,
     loading: recovery::Progress,
     saves: Mutex<saves::Saves>,
+    /// Held while older files are removed. It comes before the saves' lock.
+    retention: Mutex<retention::Retention>,
     wake_saver: Condvar,
     wake_ticker: Condvar,
     /// Where the last write ends that was made while the log was off.
@@ -100,6 +103,7 @@ impl Store {
     pub fn open(disk: Disk, config: Config, clock: Clock) -> Result<Self, RecoveryError> {
         let progress = Arc::new(Notify::new());
         let log = Log::new(disk.clone(), config.log_fsync(), progress.clone());
+        let retention = Mutex::new(retention::Retention::new(&config));
         let mut engine = Engine::new(Keyspace::new(config.databases, KeyHasher::new(0)), config);
         engine.admission = Admission::Loading;
         Ok(Self {
@@ -113,6 +117,7 @@ impl Store {
             replication: replica::Replication::default(),
             snapshot_turn: Mutex::new(()),
             loading: recovery::Progress::default(),
+            retention,
             wake_saver: Condvar::new(),
             wake_ticker: Condvar::new(),
             unlogged_end: 0.into(),

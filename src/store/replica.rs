@@ -100,23 +100,20 @@ impl Store {
         self.with_engine(|engine| engine.role_is_held = false);
         self.pause(Pause::FullSync, false);
         self.with_engine(|engine| engine.settle_role());
-        let previous = outcome?;
+        outcome?;
         let saved = self.saves.lock().last;
         self.refresh_rdb_copy(saved);
-        if let Err(error) = self.drop_files_before(previous) {
-            tracing::warn!("Older files were kept: {error}");
-        }
+        self.drop_older_files(false);
         drop(no_snapshot_runs);
         Ok(())
     }
 
-    /// Returns the snapshot that was the newest before.
     fn adopt_paused(
         &self,
         sync: FullSync,
         primary: &Address,
         may_wipe: bool,
-    ) -> Result<Base, SyncError> {
+    ) -> Result<(), SyncError> {
         let (offset, logged_end) = self.with_engine(|engine| {
             if engine.config.replicaof.as_ref() != Some(primary) || !engine.journal.is_replica() {
                 return Err(SyncError::Cancelled);
@@ -145,16 +142,13 @@ impl Store {
         self.folder
             .update_control(|control| control.snapshot = base)
             .inspect_err(|error| self.log.fail(error))?;
-        Ok(self.with_engine(|engine| {
+        self.with_engine(|engine| {
             engine.adopt(keyspace, offset, place, self.wants_log(&engine.config));
             let mut saves = self.saves.lock();
             saves.last_ms = engine.keyspace.now_ms();
-            std::mem::replace(
-                &mut saves.last,
-                Saved { base, file_bytes, changes: engine.keyspace.stats.changes },
-            )
-            .base
-        }))
+            saves.last = Saved { base, file_bytes, changes: engine.keyspace.stats.changes };
+        });
+        Ok(())
     }
 
     fn receive_snapshot(

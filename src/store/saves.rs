@@ -245,19 +245,19 @@ impl Store {
                 drop(saves);
                 self.progress.notify_one();
                 tracing::warn!("The snapshot was not saved: {error}");
+                if matches!(&error, LogError::Disk(error) if error.is_full()) {
+                    self.drop_older_files(true);
+                }
                 return Err(error.to_string());
             }
         };
-        let previous = std::mem::replace(&mut saves.last, saved).base;
-        (saves.last_ms, saves.failure) = (now_ms, None);
+        (saves.last, saves.last_ms, saves.failure) = (saved, now_ms, None);
         for (history, _) in saves.history.iter_mut().zip(kinds.0).filter(|(_, asked)| *asked) {
             *history = (history.0 + 1, Some(took));
         }
         drop(saves);
         tracing::info!("Saved a snapshot of {} bytes in {took:.2?}", saved.file_bytes);
-        if let Err(error) = self.drop_files_before(previous) {
-            tracing::warn!("Older files were kept: {error}");
-        }
+        self.drop_older_files(false);
         Ok(())
     }
 }

@@ -45,6 +45,7 @@ impl Store {
         thread::scope(|scope| {
             let saver = spawn(scope, "saves", || self.run_saves());
             let ticker = spawn(scope, "ticks", || self.run_ticks());
+            spawn(scope, "retention", || self.run_retention());
             spawn(scope, "log-syncs", || self.log.run_syncs());
             spawn(scope, "log-spares", || self.log.run_spares());
             let stopper = spawn(scope, "stopper", || {

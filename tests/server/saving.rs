@@ -111,8 +111,9 @@ fn a_grown_log_is_rewritten_by_itself_unless_that_is_off() {
 }
 
 #[test]
-fn rewrites_drop_old_log_and_keep_two_snapshots() {
+fn without_history_rewrites_drop_old_log_and_keep_two_snapshots() {
     let (server, mut client) = connected();
+    client.ok("CONFIG SET history-max-age 0");
     let on_disk = |text: &str| {
         let mut files = server.files().into_iter().filter_map(|path| fs::read(path).ok());
         files.any(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())

@@ -188,7 +188,7 @@ fn too_few_databases_are_refused_with_the_number_needed() {
 }
 
 #[test]
-fn only_the_previous_snapshot_and_the_log_since_are_kept() {
+fn without_history_only_the_previous_snapshot_and_the_log_since_are_kept() {
     let disk = SimDisk::default();
     let churn = |node: &mut Node| {
         for _ in 0..20 {
@@ -196,7 +196,7 @@ fn only_the_previous_snapshot_and_the_log_since_are_kept() {
             node.save().unwrap();
         }
     };
-    with_node(&disk, &Config::default(), &Clock::default(), churn).unwrap();
+    with_node(&disk, &config("history-max-age 0"), &Clock::default(), churn).unwrap();
     let count = |prefix| disk.files().keys().filter(|name| name.starts_with(prefix)).count();
     assert_eq!(count("snapshot-"), 2);
     assert!(count("log-") <= 2);

@@ -5,8 +5,10 @@ mod crashes;
 mod damage;
 mod gate;
 mod import;
+mod moments;
 mod replay;
 mod replica;
+mod retention;
 mod rig;
 mod space;
 #[path = "../../../tests/workload/mod.rs"]

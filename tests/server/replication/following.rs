@@ -97,7 +97,7 @@ fn a_replica_resumes_from_older_segments_for_as_long_as_they_are_kept() {
     let (primary, mut replica) = pair(quick());
     for (backlog, syncs) in [("64mb", (1, 1)), ("1", (2, 1))] {
         replica.kill();
-        primary.client().ok(&format!("CONFIG SET repl-backlog-size {backlog}"));
+        primary.client().ok(&format!("CONFIG SET history-max-age 0 repl-backlog-size {backlog}"));
         for _ in 0..4 {
             write_megabytes(&primary, 3);
             primary.client().ok("SAVE");
