@@ -14,6 +14,7 @@ mod publishing;
 mod replication;
 mod report;
 mod request;
+mod restoring;
 mod scripts;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -42,6 +43,7 @@ const SCENARIOS: &[Scenario] = &[
     persistence::STRINGS,
     persistence::MIXED,
     import::RDB,
+    restoring::UNTIL_SERVING,
     memory::PER_ITEM,
     big_values::WRITES,
     checking::RDB,

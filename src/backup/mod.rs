@@ -9,6 +9,7 @@ mod prune;
 mod run;
 mod shipper;
 mod take;
+pub mod timeline;
 
 pub use check::Check;
 pub use event::{Event, Taken};

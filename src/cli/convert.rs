@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::Outcome;
+use super::past::PastArgs;
 use super::tool::{FilterArgs, Printer, SourceArg, one_of, with_progress};
 use crate::interop::Dialect;
 use crate::report::Written;
@@ -20,6 +21,8 @@ use crate::transfer::{Filter, Format, Output, PIPE, Passage};
 pub struct Convert {
     #[command(flatten)]
     source: SourceArg,
+    #[command(flatten)]
+    past: PastArgs,
     /// A file ending in .rdb, .aof or .jsonl, a new data folder, or - for standard output
     #[arg(value_name = "OUT")]
     out: PathBuf,
@@ -64,7 +67,7 @@ impl Convert {
         if self.dialect.is_some() && !format.has_dialects() {
             return Err("--for applies only to an RDB or an AOF".into());
         }
-        let (location, filter) = (self.source.locate()?, Filter::from(self.filter));
+        let (location, filter) = (self.past.locate(&self.source)?, Filter::from(self.filter));
         location.refuse_as_output(&self.out)?;
         Output::refuse_to_overwrite(&self.out, format, self.replace)?;
         let must_choose = self.dialect.is_none() && format.has_dialects();

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::Outcome;
+use super::past::PastArgs;
 use super::tool::{FilterArgs, Printer, SourceArg, with_progress};
 use crate::config::{Config, Encodings};
 use crate::report::Inspector;
@@ -19,6 +20,8 @@ use crate::transfer::{Filter, Item, NewFile, Sink, TransferError, now_ms};
 pub struct Inspect {
     #[command(flatten)]
     source: SourceArg,
+    #[command(flatten)]
+    past: PastArgs,
     /// Also write the report as one self-contained page, with a treemap of the prefixes
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -52,7 +55,7 @@ impl Inspect {
             Some(path) => Config::from_args(&[path.into()])?.encodings,
             None => Encodings::default(),
         };
-        let (location, filter) = (self.source.locate()?, Filter::from(self.filter));
+        let (location, filter) = (self.past.locate(&self.source)?, Filter::from(self.filter));
         if let Some(path) = &self.html {
             location.refuse_as_output(path)?;
         }

@@ -3,9 +3,12 @@
 mod backup;
 mod check;
 mod convert;
+mod history;
 mod inspect;
 mod key;
+mod past;
 mod prune;
+mod restore;
 mod serve;
 mod tool;
 
@@ -28,6 +31,8 @@ enum Command {
     Inspect(inspect::Inspect),
     Convert(convert::Convert),
     Backup(backup::Backup),
+    History(history::History),
+    Restore(restore::Restore),
     Prune(prune::Prune),
 }
 
@@ -39,6 +44,8 @@ pub fn main() -> ExitCode {
         Command::Inspect(inspect) => inspect.run(),
         Command::Convert(convert) => convert.run(),
         Command::Backup(backup) => backup.run(),
+        Command::History(history) => history.run(),
+        Command::Restore(restore) => restore.run(),
         Command::Prune(prune) => prune.run(),
     };
     outcome.unwrap_or_else(|error| {

@@ -25,7 +25,7 @@ const EXIT_FAILED: u8 = 2;
 
 #[derive(clap::Args)]
 pub struct SourceArg {
-    /// An RDB, AOF, JSONL or snapshot file, an AOF folder, a data folder, or - for standard input
+    /// An RDB, AOF, JSONL or snapshot file, an AOF folder, a data folder, a repository, or - for standard input
     #[arg(value_name = "SOURCE")]
     pub path: PathBuf,
     /// The source file's format, where its first bytes and its name do not say

@@ -71,6 +71,17 @@ impl<'a> Frames<'a> {
         self.end
     }
 
+    /// The next frames, up to about `payload_bytes`. There are none only at the end.
+    pub fn next_batch(&mut self, payload_bytes: u64) -> Vec<Frame<'a>> {
+        let (mut frames, start) = (Vec::new(), self.end.offset);
+        while self.end.offset - start < payload_bytes
+            && let Some(frame) = self.next()
+        {
+            frames.push(frame);
+        }
+        frames
+    }
+
     /// After the last frame of a segment that has a successor: checks that none is lacking.
     pub fn finish_at(&mut self, expected: SegmentEnd) -> Result<(), ReadError> {
         self.failure.take().map_or(Ok(()), Err)?;

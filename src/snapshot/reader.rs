@@ -167,6 +167,28 @@ impl Snapshot {
         Ok(())
     }
 
+    /// Checks every block and record, and hands `visit` the keys in no order. Returns their number.
+    pub fn visit_in_parallel(
+        &self,
+        progress: &AtomicU64,
+        visit: impl Fn(Record) + Sync,
+    ) -> Result<u64, ReadError> {
+        let runs = Mutex::new(self.runs.iter());
+        let work = || {
+            let (mut reader, mut add) = (RunReader::new(self, progress), |record: Record| {
+                visit(record);
+                Ok(())
+            });
+            std::iter::from_fn(|| runs.lock().next()).try_for_each(|run| reader.read(run, &mut add))
+        };
+        std::thread::scope(|scope| {
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
+            threads.into_iter().try_for_each(|it| it.join().expect("it does not panic"))
+        })?;
+        Ok(self.runs.iter().map(|run| run.keys).sum())
+    }
+
     /// Hands `visit` every key that can be read, and tells of each run that is damaged.
     pub fn salvage(
         &self,

@@ -287,12 +287,7 @@ fn read_ahead<'a>(
 ) -> Option<()> {
     const BATCH_BYTES: u64 = if cfg!(test) { 200 } else { 4 << 20 };
     loop {
-        let (mut frames, start) = (Vec::new(), reader.end().offset);
-        while reader.end().offset - start < BATCH_BYTES
-            && let Some(frame) = reader.next()
-        {
-            frames.push(frame);
-        }
+        let frames = reader.next_batch(BATCH_BYTES);
         if frames.is_empty() {
             return sender.send(Read::End(reader)).ok();
         }

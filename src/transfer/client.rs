@@ -106,6 +106,11 @@ impl Client {
         encode::command(&mut self.queued, args);
     }
 
+    /// Like `queue`, for a command that is in RESP already.
+    pub fn queue_encoded(&mut self, command: &[u8]) {
+        self.queued.extend_from_slice(command);
+    }
+
     pub async fn flush(&mut self) -> Result<(), ClientError> {
         if self.queued.is_empty() {
             return Ok(());

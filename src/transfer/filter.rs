@@ -13,6 +13,10 @@ pub struct Filter {
 }
 
 impl Filter {
+    pub fn passes_all(&self) -> bool {
+        self.databases.is_empty() && self.globs.is_empty() && self.kinds.is_empty()
+    }
+
     /// Function libraries belong to no database, and pass unless keys are chosen by name or type.
     #[inline]
     pub fn passes(&self, item: Item<'_>) -> bool {

@@ -60,16 +60,19 @@ pub enum Subject {
 }
 
 impl Item<'_> {
-    pub fn uncarried(self, reason: impl fmt::Display) -> TransferError {
-        let subject = match self {
+    pub fn subject(self) -> Subject {
+        match self {
             Self::Key(Key { db, name, .. }) | Self::Foreign { db, name, .. } => {
                 Subject::Key { db, name: name.to_vec() }
             }
             Self::Library(code) => {
                 Subject::Library(code.iter().copied().take_while(|&byte| byte != b'\n').collect())
             }
-        };
-        Uncarried { subject, reason: reason.to_string() }.into()
+        }
+    }
+
+    pub fn uncarried(self, reason: impl fmt::Display) -> TransferError {
+        Uncarried { subject: self.subject(), reason: reason.to_string() }.into()
     }
 
     /// What a dialect must have to hold it.

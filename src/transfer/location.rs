@@ -13,6 +13,7 @@ use super::new_file::parent_of;
 use super::source::{Data, Source, read_keyspace};
 use super::{Format, MAX_DATABASES, PIPE, Progress, Sink, TransferError, aof, jsonl, rdb};
 use crate::disk::{Disk, Mapped, ReadError};
+use crate::keyspace::Keyspace;
 use crate::snapshot::Snapshot;
 
 /// Enough to tell the formats apart.
@@ -33,6 +34,8 @@ enum Place {
     /// The manifest of an AOF in several files.
     Manifest,
     Folder(Disk),
+    /// A past moment of a folder or a repository, with its notes. Can be opened once.
+    Past(Cell<Option<(Data, Vec<String>)>>),
 }
 
 impl Location {
@@ -52,6 +55,20 @@ impl Location {
         } else {
             Self::of_file(path, File::open(path).map_err(TransferError::io("open", path))?, format)
         }
+    }
+
+    /// A past moment of the folder or repository `name`.
+    pub fn of_snapshot(name: &str, snapshot: Snapshot, notes: Vec<String>) -> Self {
+        Self::of_past(name, Data::Snapshot(snapshot), notes)
+    }
+
+    pub fn of_keyspace(name: &str, keyspace: Keyspace, notes: Vec<String>) -> Self {
+        Self::of_past(name, Data::Loaded(Box::new(keyspace)), notes)
+    }
+
+    fn of_past(name: &str, data: Data, notes: Vec<String>) -> Self {
+        let place = Place::Past(Cell::new(Some((data, notes))));
+        Self { path: name.into(), format: Format::Folder, place }
     }
 
     fn of_file(path: &Path, file: File, format: Option<Format>) -> Result<Self, TransferError> {
@@ -115,27 +132,22 @@ impl Location {
 
     /// Fails if writing `out` would replace the source or put a file among its files.
     pub fn refuse_as_output(&self, out: &Path) -> Result<(), TransferError> {
-        let (own, other) = match self.place {
-            Place::File(_) | Place::Pipe(_) => (&*self.path, out),
-            Place::Manifest => (parent_of(&self.path), parent_of(out)),
-            Place::Folder(_) => (&*self.path, parent_of(out)),
-        };
-        let is_pipe = out == Path::new(PIPE);
-        if !is_pipe
-            && own.canonicalize().is_ok_and(|own| other.canonicalize().is_ok_and(|it| it == own))
-        {
-            return Err(TransferError::Refused(format!(
-                "writing {} would change the source.",
-                out.display()
-            )));
+        match self.place {
+            Place::File(_) | Place::Pipe(_) => refuse_if_same(&self.path, out, out),
+            Place::Manifest => refuse_output_among(parent_of(&self.path), out),
+            Place::Folder(_) | Place::Past(_) => refuse_output_among(&self.path, out),
         }
-        Ok(())
     }
 
     /// Replays the source's commands, if it has any.
     pub fn open(&self, progress: &Progress) -> Result<Source<'_>, TransferError> {
         let mut notes = Vec::new();
         let data = match (&self.place, self.format) {
+            (Place::Past(past), _) => {
+                let data;
+                (data, notes) = past.take().expect("a past moment is opened once");
+                data
+            }
             (Place::Folder(disk), _) => folder::open(disk.clone(), progress, &mut notes)?,
             (_, Format::Snapshot) => Data::Snapshot(self.snapshot(Snapshot::open)?),
             (_, Format::Aof) => Data::Replayed(aof::replay(self, progress)?),
@@ -214,7 +226,9 @@ impl Location {
                 .take()
                 .map(|it| metered(it, 0, progress))
                 .ok_or(io::ErrorKind::NotSeekable.into()),
-            Place::Manifest | Place::Folder(_) => Err(io::ErrorKind::IsADirectory.into()),
+            Place::Manifest | Place::Folder(_) | Place::Past(_) => {
+                Err(io::ErrorKind::IsADirectory.into())
+            }
         };
         input.map_err(TransferError::io("read", &self.path))
     }
@@ -236,6 +250,23 @@ impl fmt::Display for Location {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         self.path.display().fmt(out)
     }
+}
+
+/// Fails if `out` would be one of the files of a source's `folder`.
+pub fn refuse_output_among(folder: &Path, out: &Path) -> Result<(), TransferError> {
+    refuse_if_same(folder, parent_of(out), out)
+}
+
+fn refuse_if_same(own: &Path, other: &Path, out: &Path) -> Result<(), TransferError> {
+    let is_same =
+        own.canonicalize().is_ok_and(|own| other.canonicalize().is_ok_and(|it| it == own));
+    if is_same && out != Path::new(PIPE) {
+        return Err(TransferError::Refused(format!(
+            "writing {} would change the source.",
+            out.display()
+        )));
+    }
+    Ok(())
 }
 
 /// Counts what is read of `len` bytes as progress.

@@ -15,6 +15,7 @@ mod folder;
 mod format;
 mod item;
 pub mod jsonl;
+mod live;
 mod location;
 mod new_file;
 mod new_folder;
@@ -31,15 +32,18 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use filter::Filter;
-pub use folder::LaterWrites;
+pub use folder::{LaterWrites, observe as observe_folder};
 pub use format::Format;
 pub use item::{Item, Key, Sink, Subject, Uncarried};
 pub use jsonl::Bytes;
-pub use location::Location;
+pub use live::LiveServer;
+pub use location::{Location, refuse_output_among};
 pub use new_file::NewFile;
+pub use new_folder::FolderDraft;
 pub use output::Output;
 pub use passage::{Counts, Passage, Passed};
 pub use server_url::ServerUrl;
+pub use source::Source;
 pub use text::{Shown, counted, timestamp};
 
 use crate::config::Config;
@@ -75,11 +79,11 @@ impl TransferError {
 }
 
 /// The settings under which any server's commands can be replayed.
-fn replay_config() -> Config {
+pub fn replay_config() -> Config {
     Config { databases: MAX_DATABASES, ..Config::default() }
 }
 
-fn empty_keyspace() -> Keyspace {
+pub fn empty_keyspace() -> Keyspace {
     Keyspace::new(MAX_DATABASES, KeyHasher::new(u64::from_le_bytes(random_bytes())))
 }
 

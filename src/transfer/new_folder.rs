@@ -14,7 +14,7 @@ use super::{Item, Key, MAX_DATABASES, TransferError, now_ms};
 use crate::disk::{DRAFT_PREFIX, Disk, ReadError};
 use crate::keyspace::{KeyHasher, Libraries, Piece};
 use crate::log::random_bytes;
-use crate::snapshot::{Compressor, SnapshotWriter, snapshot_name};
+use crate::snapshot::{Compressor, Snapshot, SnapshotWriter, snapshot_name};
 use crate::store::folder::{CONTROL_NAME, Folder};
 use crate::store::publish_first_snapshot;
 
@@ -22,8 +22,6 @@ use crate::store::publish_first_snapshot;
 const MAX_HELD_BYTES: usize = 8 << 20;
 
 pub struct NewFolder {
-    path: PathBuf,
-    folder: Folder,
     writer: SnapshotWriter,
     compressor: Compressor,
     hasher: KeyHasher,
@@ -31,6 +29,13 @@ pub struct NewFolder {
     pieces: BTreeMap<(usize, usize), Piece>,
     held_bytes: usize,
     libraries: Libraries,
+    draft: FolderDraft,
+}
+
+/// An empty data folder that takes its place once it has a snapshot.
+pub struct FolderDraft {
+    path: PathBuf,
+    folder: Folder,
     /// The lock on a folder that was there before. The draft is then inside it, since it may be a
     /// mount point or have an owner to keep.
     existing: Option<Disk>,
@@ -46,24 +51,14 @@ impl NewFolder {
     }
 
     pub fn create(path: &Path) -> Result<Self, TransferError> {
-        let existing = path.exists().then(|| Disk::lock(path)).transpose()?;
-        let home = if existing.is_some() { path } else { parent_of(path) };
-        let mut builder = tempfile::Builder::new();
-        builder
-            .prefix(DRAFT_PREFIX)
-            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let draft = builder.tempdir_in(home).map_err(TransferError::io("create", path))?;
-        let folder = Folder::open(Disk::lock(draft.path())?)?;
+        let draft = FolderDraft::create(path)?;
         Ok(Self {
-            path: path.into(),
-            writer: SnapshotWriter::create(&folder.disk)?,
-            folder,
+            writer: SnapshotWriter::create(draft.disk())?,
             compressor: Compressor::default(),
             hasher: KeyHasher::new(u64::from_le_bytes(random_bytes())),
             pieces: BTreeMap::new(),
             held_bytes: 0,
             libraries: Libraries::default(),
-            existing,
             draft,
         })
     }
@@ -93,22 +88,44 @@ impl NewFolder {
 
     pub fn publish(mut self) -> Result<(), TransferError> {
         self.write_pieces()?;
-        let generation = publish_first_snapshot(
-            &self.folder,
-            self.writer,
-            &self.hasher,
-            self.libraries,
-            now_ms(),
-        )?;
         // This is also where a key that the source has twice shows.
-        self.folder.open_snapshot(generation)?.verify(&AtomicU64::default()).map_err(|error| {
-            match error {
-                ReadError::Damaged { problem, .. } => TransferError::Refused(format!(
-                    "{} would not load, because {problem}.",
-                    self.path.display()
-                )),
-                error => error.into(),
-            }
+        let verify = |snapshot: Snapshot| snapshot.verify(&AtomicU64::default());
+        self.draft.publish(self.writer, &self.hasher, self.libraries, verify)
+    }
+}
+
+impl FolderDraft {
+    pub fn create(path: &Path) -> Result<Self, TransferError> {
+        let existing = path.exists().then(|| Disk::lock(path)).transpose()?;
+        let home = if existing.is_some() { path } else { parent_of(path) };
+        let mut builder = tempfile::Builder::new();
+        builder
+            .prefix(DRAFT_PREFIX)
+            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let draft = builder.tempdir_in(home).map_err(TransferError::io("create", path))?;
+        let folder = Folder::open(Disk::lock(draft.path())?)?;
+        Ok(Self { path: path.into(), folder, existing, draft })
+    }
+
+    pub fn disk(&self) -> &Disk {
+        &self.folder.disk
+    }
+
+    /// `writer` is on `disk()`, and `check` gets its finished file.
+    pub fn publish(
+        self,
+        writer: SnapshotWriter,
+        hasher: &KeyHasher,
+        libraries: Libraries,
+        check: impl FnOnce(Snapshot) -> Result<(), ReadError>,
+    ) -> Result<(), TransferError> {
+        let generation = publish_first_snapshot(&self.folder, writer, hasher, libraries, now_ms())?;
+        check(self.folder.open_snapshot(generation)?).map_err(|error| match error {
+            ReadError::Damaged { problem, .. } => TransferError::Refused(format!(
+                "{} would not load, because {problem}.",
+                self.path.display()
+            )),
+            error => error.into(),
         })?;
         let moved = match self.existing {
             // A server refuses a snapshot without its control file, so that goes last.

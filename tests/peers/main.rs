@@ -10,6 +10,7 @@ mod moving;
 mod notifications;
 mod payloads;
 mod replication;
+mod restoring;
 mod scripts;
 mod security;
 mod sentinel;

@@ -19,6 +19,7 @@ mod migrating;
 mod protocol;
 mod recipes;
 mod replication;
+mod restoring;
 mod safeguards;
 mod saving;
 mod scanning;

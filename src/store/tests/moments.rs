@@ -7,7 +7,8 @@ use crate::transfer::{Item, Progress};
 
 #[test]
 fn a_snapshot_from_after_the_clock_stepped_back_is_not_taken_for_an_earlier_moment() {
-    let (disk, clock, folder) = (SimDisk::default(), Clock::default(), tempfile::tempdir().unwrap());
+    let (disk, clock, folder) =
+        (SimDisk::default(), Clock::default(), tempfile::tempdir().unwrap());
     let start_ms = clock.now_ms();
     let write = |node: &mut Node| {
         for (key, time_ms) in [10, 20, 50, 30, 35, 60].into_iter().enumerate() {

@@ -1,0 +1,175 @@
+//! The moments that a data folder or a repository can be restored to. Nothing here changes either.
+//!
+//! - A *span* is a base and the log that follows it without a break, with any later bases on the way.
+//! - Offsets are a folder's own, or a repository's replication offsets. They rise along a branch.
+//! - A moment is a cut between two units, so it never splits a transaction.
+
+mod folder;
+mod history;
+mod moment;
+mod replay;
+mod repository;
+mod restore;
+mod walk;
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::atomic::AtomicU64;
+
+pub use history::History;
+pub use moment::{Mark, Moment, Wanted, parse_time};
+pub use restore::{Restore, Target};
+
+use crate::disk::{DiskError, Draft, ReadError};
+use crate::keyspace::Keyspace;
+use crate::log::{Frame, HistoryId};
+use crate::repository::{Key, Repository, RepositoryError};
+use crate::snapshot::Snapshot;
+use crate::transfer::{Progress, TransferError, timestamp};
+
+#[derive(Debug, thiserror::Error)]
+pub enum RestoreError {
+    #[error(transparent)]
+    Unreadable(#[from] ReadError),
+    #[error(transparent)]
+    Repository(#[from] RepositoryError),
+    #[error(transparent)]
+    Transfer(#[from] TransferError),
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+    #[error("{0}")]
+    Refused(String),
+}
+
+type Result<T, E = RestoreError> = std::result::Result<T, E>;
+
+pub struct Timeline {
+    /// As messages name it.
+    name: String,
+    archive: Box<dyn Archive>,
+    /// The newest history first. Each has its spans oldest first, its ancestors' included.
+    branches: Vec<Vec<Span>>,
+    faults: Vec<Fault>,
+}
+
+struct Span {
+    /// In order of offset, and never empty.
+    bases: Vec<Base>,
+    pieces: Vec<Piece>,
+    /// The last moment that it covers.
+    last_ms: u64,
+}
+
+/// `index` is the archive's, here and in a piece.
+#[derive(Clone, Copy)]
+struct Base {
+    index: usize,
+    history: HistoryId,
+    offset: u64,
+    time_ms: u64,
+}
+
+/// The part of a segment or a log object that a span uses.
+#[derive(Clone)]
+struct Piece {
+    index: usize,
+    history: HistoryId,
+    offsets: Range<u64>,
+    /// No frame in it is earlier, and none later.
+    first_ms: u64,
+    last_ms: u64,
+}
+
+/// A damaged or missing file.
+struct Fault {
+    text: String,
+    /// With it, the last moment that can be restored may not be the last that was stored.
+    hides_end: bool,
+}
+
+/// The files behind a timeline.
+trait Archive {
+    /// The frames of a segment or log object, in batches, until `visit` returns false.
+    fn read(&self, piece: &Piece, visit: &mut dyn FnMut(&[Frame]) -> Result<bool>) -> Result<()>;
+    fn load(&self, base: &Base, progress: &Progress) -> Result<Keyspace>;
+    /// `None` if the base is no snapshot of ours.
+    fn snapshot(&self, base: &Base, progress: &Progress) -> Result<Option<Snapshot>>;
+    /// Copies the base's file. Returns false, having written nothing, if it is no snapshot of ours.
+    fn copy(&self, base: &Base, to: &Draft, copied_bytes: &AtomicU64) -> Result<bool>;
+    fn stored_bytes(&self, base: &Base) -> u64;
+    /// The file, as messages name it.
+    fn name_of(&self, piece: &Piece) -> String;
+}
+
+impl Timeline {
+    /// `place` is a data folder, whose server may be running, or a repository.
+    pub fn open(place: &Path, key: Option<Key>, progress: &Progress) -> Result<Self> {
+        if Repository::is_at(place) {
+            return repository::open(Repository::open(place, key)?);
+        }
+        if !place.is_dir() {
+            let name =
+                if place.to_string_lossy().contains("://") { Path::new("that URL") } else { place };
+            let problem = format!("{} is neither a data folder nor a repository.", name.display());
+            return Err(RestoreError::Refused(problem));
+        }
+        folder::open(place, progress)
+    }
+
+    /// An error that says what can be restored instead.
+    fn refusal(&self, problem: impl std::fmt::Display) -> RestoreError {
+        const MAX_SHOWN: usize = 20;
+        let mut ranges: Vec<_> =
+            self.branches.iter().flatten().map(|it| (it.first_ms(), it.last_ms)).collect();
+        ranges.sort_unstable();
+        ranges.dedup();
+        let shown = ranges[ranges.len().saturating_sub(MAX_SHOWN)..].iter();
+        let shown: Vec<_> =
+            shown.map(|&(from, to)| format!("{} to {}", timestamp(from), timestamp(to))).collect();
+        let covered = match ranges.len() {
+            0 => "nothing".into(),
+            1..=MAX_SHOWN => shown.join(", "),
+            _ => format!("{}, and earlier ranges", shown.join(", ")),
+        };
+        let faults: String = self.faults.iter().map(|it| format!(" {}.", it.text)).collect();
+        RestoreError::Refused(format!("{problem}. {} covers {covered}.{faults}", self.name))
+    }
+}
+
+impl Span {
+    /// Groups bases into spans. `follow` gives the unbroken log after one.
+    fn all(mut bases: Vec<Base>, mut follow: impl FnMut(&Base) -> Vec<Piece>) -> Vec<Self> {
+        bases.sort_by_key(|it| it.offset);
+        let mut spans = Vec::<Self>::new();
+        for base in bases {
+            match spans.last_mut().filter(|span| base.offset <= span.end()) {
+                Some(span) => span.bases.push(base),
+                None => spans.push(Self { bases: vec![base], pieces: follow(&base), last_ms: 0 }),
+            }
+        }
+        spans.iter_mut().for_each(|span| span.last_ms = span.last_stored_ms());
+        spans
+    }
+
+    fn first_ms(&self) -> u64 {
+        self.bases[0].time_ms
+    }
+
+    /// The latest time that its files hold.
+    fn last_stored_ms(&self) -> u64 {
+        let bases = self.bases.iter().map(|it| it.time_ms);
+        self.pieces.iter().map(|it| it.last_ms).chain(bases).fold(0, u64::max)
+    }
+
+    fn first_mark(&self) -> Mark {
+        Mark::new(self.bases[0].history, self.bases[0].offset)
+    }
+
+    fn last_mark(&self) -> Mark {
+        self.pieces.last().map_or(self.first_mark(), |it| Mark::new(it.history, it.offsets.end))
+    }
+
+    fn end(&self) -> u64 {
+        self.last_mark().offset
+    }
+}

@@ -1,0 +1,91 @@
+//! `perdure restore`
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use super::Outcome;
+use super::past::{PastArgs, open_timeline};
+use super::tool::{FilterArgs, Printer, one_of, with_progress};
+use crate::backup::timeline::{self, Target};
+use crate::interop::Dialect;
+use crate::transfer::{Format, LiveServer, Output, ServerUrl, refuse_output_among};
+
+/// Bring back the data of any stored moment, into a new folder, an RDB or a running server
+#[derive(clap::Args)]
+#[command(
+    after_help = "Without --at or --before, it restores the latest moment. The exit code is 0
+if that was done, and 2 otherwise.
+
+Examples:
+  perdure restore s3://bucket/cache /var/lib/perdure
+  perdure restore /var/lib/perdure past.rdb --at '10 minutes ago'
+  perdure restore /var/lib/perdure redis://localhost --before 3fa81c07:52114 --keys user:17"
+)]
+pub struct Restore {
+    /// A repository, or a data folder, whose server may be running
+    #[arg(value_name = "REPO|FOLDER")]
+    source: PathBuf,
+    /// A new data folder, a file ending in .rdb, .aof or .jsonl, or a redis:// or rediss:// server
+    target: PathBuf,
+    #[command(flatten)]
+    past: PastArgs,
+    /// Read everything and say what would be restored, but change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Overwrite the file, or the server's keys of the same names. Its other keys stay
+    #[arg(long)]
+    replace: bool,
+    /// Move every deadline by the time since that moment, so that keys have the time they had left
+    #[arg(long)]
+    shift_ttl: bool,
+    /// The server that must be able to load the file [default: the widest choice that loses nothing]
+    #[arg(long = "for", value_name = "SERVER", value_parser = one_of(&Dialect::ALL, Dialect::name))]
+    dialect: Option<Dialect>,
+    #[command(flatten)]
+    printer: Printer,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+impl Restore {
+    pub fn run(self) -> Outcome {
+        self.printer.conclude(io::stdout(), self.restore())
+    }
+
+    fn restore(self) -> Outcome {
+        let name = self.target.to_string_lossy();
+        let mut server;
+        let target = if name.contains("://") {
+            server = LiveServer::connect(&ServerUrl::parse(&name)?)?;
+            Target::Server(&mut server)
+        } else {
+            Target::Path(&self.target, self.format_for(&self.target)?, self.dialect)
+        };
+        if self.dialect.is_some() && !matches!(target, Target::Path(_, it, _) if it.has_dialects())
+        {
+            return Err("--for applies only to an RDB or an AOF".into());
+        }
+        let restore = timeline::Restore {
+            filter: self.filter.into(),
+            is_dry_run: self.dry_run,
+            may_replace: self.replace,
+            shifts_deadlines: self.shift_ttl,
+        };
+        let timeline = open_timeline(&self.source, &self.past.key)?;
+        let moment = timeline.find(self.past.wanted())?;
+        let restored =
+            with_progress("Restoring", |progress| restore.run(moment, target, progress))?;
+        self.printer.print(io::stdout(), &restored)?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn format_for(&self, path: &Path) -> Result<Format, Box<dyn std::error::Error>> {
+        let format = Format::for_output(path).ok_or(
+            "the target must be a new folder without an extension, an .rdb, .aof or .jsonl file, or a redis:// URL",
+        )?;
+        refuse_output_among(&self.source, path)?;
+        Output::refuse_to_overwrite(path, format, self.replace)?;
+        Ok(format)
+    }
+}
