@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Piece, RestoreError, Result, Timeline};
-use crate::engine::{Access, Args, Command, Keys, table};
+use crate::engine::{Args, Command, table};
 use crate::log::Frame;
 use crate::resp::number::parse_i64;
 use crate::resp::{Limits, Parser};
@@ -22,10 +22,11 @@ pub struct Logged<'a> {
 }
 
 impl Logged<'_> {
-    /// False for what only keeps the stream going, such as SELECT and PING.
+    /// False only for what is known to change no data.
     pub fn may_write(&self) -> bool {
-        // Redis logs some changes to a key as the read that caused them.
-        self.command.is_none_or(|it| it.access != Access::Read || !matches!(it.keys, Keys::None))
+        const IDLE: [&str; 7] =
+            ["select", "ping", "replconf", "multi", "exec", "publish", "spublish"];
+        self.command.is_none_or(|it| !IDLE.contains(&it.name))
     }
 }
 
