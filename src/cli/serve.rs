@@ -22,7 +22,10 @@ pub struct Serve {
 impl Serve {
     pub fn run(self) -> Outcome {
         let config = Config::from_args(&self.settings)?;
-        server::logging::start(config.loglevel);
+        if let Some(outcome) = server::service::daemonize(&config)? {
+            return Ok(outcome);
+        }
+        server::logging::start(&config)?;
         abort_on_panic();
         server::serve(config)?;
         Ok(ExitCode::SUCCESS)

@@ -53,6 +53,8 @@ macro_rules! choice_field {
     };
 }
 
+pub(super) use choice_field;
+
 choice_field!(Channels: "allchannels" => All, "resetchannels" => None);
 choice_field!(Exposure: "no" => Nobody, "yes" => Everybody, "local" => Local);
 choice_field!(ClientCertificate: "no" => Ignored, "yes" => Required, "optional" => Optional);

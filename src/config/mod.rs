@@ -7,6 +7,7 @@ mod clients;
 mod field;
 mod file_name;
 mod load;
+mod operations;
 mod rewrite;
 mod runtime;
 mod security;
@@ -22,6 +23,7 @@ use std::path::PathBuf;
 pub use clients::{EventClasses, Mode, OutputLimit, OutputLimits};
 pub use file_name::{FileName, RdbName};
 pub use load::read_text;
+pub use operations::{MemoryLimit, Monitoring, Policy, Service, Supervised, Victim};
 pub use rewrite::replace_file;
 pub use security::{Channels, ClientCertificate, Exposure, Security, Tls};
 
@@ -89,6 +91,9 @@ pub struct Config {
     pub repl_backlog_ttl_seconds: u64,
     pub old_replica_dialect: String,
     pub encodings: Encodings,
+    pub memory: MemoryLimit,
+    pub monitoring: Monitoring,
+    pub service: Service,
     /// The config file that the server was started with, as an absolute path.
     pub file: Option<PathBuf>,
     /// The values given to settings that have no effect here, kept only to be reported back.
@@ -265,6 +270,9 @@ impl Default for Config {
             repl_backlog_ttl_seconds: 3600,
             old_replica_dialect: "redis-6.2".into(),
             encodings: Encodings::default(),
+            memory: MemoryLimit::default(),
+            monitoring: Monitoring::default(),
+            service: Service::default(),
             file: None,
             ignored_values: BTreeMap::new(),
         }

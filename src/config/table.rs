@@ -4,7 +4,7 @@ use super::field::Field;
 use super::security::{Channels, ClientCertificate, Exposure};
 use super::setting::{Setting, Storage};
 use super::syntax::Syntax::{self, Choice, Flag, Integer, Only, Size, Text, Words};
-use super::{Family, Fsync, LogLevel, ShutdownSave};
+use super::{Family, Fsync, LogLevel, Policy, ShutdownSave, Supervised};
 
 /// Finds a setting by its name or alias, in any letter case.
 pub fn find(name: &[u8]) -> Option<&'static Setting> {
@@ -51,6 +51,9 @@ const PROCESS: &str = "The process's title, banner and kernel settings are not a
 const FROM_DISK: &str = "Replicas are served from the files on disk.";
 const TLS_LIBRARY: &str = "rustls decides this.";
 const ONE_NODE: &str = "The cluster is this server alone.";
+const SLOW_ONLY: &str = "Only slow commands are logged.";
+const MESSAGES: &str = "Messages have one form, and go to `logfile` or standard output.";
+const BATCHES: &str = "Batches have a fixed size.";
 const ARRAYS: &str = "There is no array type.";
 
 #[rustfmt::skip]
@@ -234,6 +237,56 @@ pub static SETTINGS: &[Setting] = &[
     ignored("replica-full-sync-buffer-limit", Size(0), "0", FROM_DISK),
     ignored("repl-disable-tcp-nodelay", Flag, "no", "The stream is sent in whole groups, without delay."),
 
+    stored!("maxmemory", memory.max_bytes, Size(0),
+        "The most memory that keys and values may take. 0 means no limit."),
+    stored!("maxmemory-policy", memory.policy, Policy::SYNTAX,
+        "Which keys are evicted at that limit. If none can be, writes that need memory are refused."),
+    stored!("maxmemory-samples", memory.samples, Integer(1, 64),
+        "Each eviction compares five times this many keys."),
+    stored!("lfu-log-factor", memory.lfu_log_factor, SMALL_COUNT,
+        "The higher, the more uses it takes to raise a key's frequency."),
+    stored!("lfu-decay-time", memory.lfu_decay_minutes, SMALL_COUNT,
+        "Minutes without use that lower a key's frequency by one. 0 means never."),
+    only("replica-ignore-maxmemory", "yes", "A replica never evicts.").alias("slave-ignore-maxmemory"),
+    ignored("maxmemory-eviction-tenacity", Integer(0, 100), "10", TIMER),
+
+    stored!("slowlog-log-slower-than", monitoring.slowlog_threshold_us, Integer(-1, i64::MAX),
+        "Microseconds from which a command enters SLOWLOG. -1 turns it off.").alias("commandlog-execution-slower-than"),
+    stored!("slowlog-max-len", monitoring.slowlog_max_len, COUNT,
+        "How many commands SLOWLOG keeps.").alias("commandlog-slow-execution-max-len"),
+    stored!("slowlog-entry-max-argc", monitoring.slowlog_max_args, Integer(2, INT_MAX),
+        "How many arguments of each it keeps."),
+    stored!("slowlog-entry-max-string-len", monitoring.slowlog_max_arg_bytes, Size(1),
+        "How much of each argument it keeps."),
+    stored!("latency-monitor-threshold", monitoring.latency_threshold_ms, COUNT,
+        "Milliseconds from which LATENCY records a pause. 0 turns it off."),
+    stored!("latency-tracking", monitoring.tracks_latency, Flag,
+        "Keep a histogram of each command's times."),
+    stored!("latency-tracking-info-percentiles", monitoring.percentiles, Words,
+        "The percentiles that INFO gives of them."),
+    ignored("commandlog-request-larger-than", Integer(-1, i64::MAX), "1048576", SLOW_ONLY),
+    ignored("commandlog-reply-larger-than", Integer(-1, i64::MAX), "1048576", SLOW_ONLY),
+    ignored("commandlog-large-request-max-len", COUNT, "128", SLOW_ONLY),
+    ignored("commandlog-large-reply-max-len", COUNT, "128", SLOW_ONLY),
+
+    stored!("daemonize", service.daemonize, Flag,
+        "Go to the background, unless systemd supervises the server.").at_start_only(),
+    stored!("supervised", service.supervised, Supervised::SYNTAX,
+        "Tell systemd, if it asks, when the data is loaded and when the server stops.").at_start_only(),
+    stored!("pidfile", service.pidfile, Text,
+        "A file that holds the process id while the server runs.").at_start_only(),
+    stored!("logfile", service.logfile, Text,
+        "The file to append messages to. Empty means standard output.").at_start_only(),
+    ignored("syslog-enabled", Flag, "no", MESSAGES).at_start_only(),
+    ignored("syslog-ident", Text, "redis", MESSAGES).at_start_only(),
+    ignored("syslog-facility", Text, "local0", MESSAGES).at_start_only(),
+    ignored("log-format", Text, "legacy", MESSAGES),
+    ignored("log-timestamp-format", Text, "legacy", MESSAGES),
+    ignored("crash-log-enabled", Flag, "yes", MESSAGES),
+    ignored("crash-memcheck-enabled", Flag, "yes", MESSAGES),
+    ignored("ignore-warnings", Words, "", MESSAGES),
+    ignored("hide-user-data-from-log", Flag, "yes", "A crash prints no keys or values."),
+
     stored!("hash-max-listpack-entries", encodings.hash_max_listpack_entries, COUNT,
         "The most fields in a `listpack` hash.").alias("hash-max-ziplist-entries"),
     stored!("hash-max-listpack-value", encodings.hash_max_listpack_value, Size(0),
@@ -261,11 +314,6 @@ pub static SETTINGS: &[Setting] = &[
     stored!("stream-idmp-maxsize", encodings.stream_idmp_maxsize, Integer(1, 10_000),
         "How many idempotent ids a new stream remembers for each producer."),
 
-    only("daemonize", "no", "The server stays in the foreground.").at_start_only(),
-    only("supervised", "no", "No supervisor is notified.").at_start_only(),
-    only("logfile", "", "Messages are printed, not written to a file.").at_start_only(),
-    only("maxmemory", "0", "There is no memory limit."),
-    only("maxmemory-policy", "noeviction", "Keys are not evicted."),
     only("aof-load-truncated", "yes", "Recovery sets a torn tail aside and starts."),
 
     ignored("hz", SMALL_COUNT, "10", TIMER),
@@ -303,6 +351,17 @@ pub static SETTINGS: &[Setting] = &[
     ignored("disable-thp", Flag, "yes", PROCESS).at_start_only(),
     ignored("oom-score-adj", Choice(&["no", "yes", "relative", "absolute"]), "no", PROCESS),
     ignored("oom-score-adj-values", Words, "0 200 800", PROCESS),
+    ignored("server-cpulist", Text, "", PROCESS).alias("server_cpulist").at_start_only(),
+    ignored("bio-cpulist", Text, "", PROCESS).alias("bio_cpulist").at_start_only(),
+    ignored("bgsave-cpulist", Text, "", PROCESS).alias("bgsave_cpulist").at_start_only(),
+    ignored("aof-rewrite-cpulist", Text, "", PROCESS).alias("aof_rewrite_cpulist").at_start_only(),
+    ignored("locale-collate", Text, "", "SORT and scripts compare bytes."),
+    ignored("rdb-del-sync-files", Flag, "no", FILES),
+    ignored("lookahead", Integer(1, INT_MAX), "16", BATCHES),
+    ignored("prefetch-batch-max-size", Integer(0, 128), "16", BATCHES),
+    ignored("max-new-connections-per-cycle", Integer(1, 1000), "10", BATCHES),
+    ignored("active-defrag-cycle-us", SMALL_COUNT, "500", DEFRAG),
+    ignored("extended-redis-compatibility", Flag, "yes", "The server always answers as Redis."),
     ignored("array-slice-size", COUNT, "4096", ARRAYS),
     ignored("array-sparse-kmax", COUNT, "10", ARRAYS),
     ignored("array-sparse-kmin", COUNT, "5", ARRAYS),

@@ -90,7 +90,7 @@ fn a_refusal_names_the_line_and_the_reason() {
     let cases = [
         ("\r\nport 70000", "line 2: `port 70000`: argument must be between 0 and 65535 inclusive"),
         ("loadmodule x.so", "line 1: `loadmodule ...`: unknown or unsupported directive"),
-        ("daemonize yes", "line 1: `daemonize yes`: only 'no' is supported"),
+        ("aof-load-truncated no", "line 1: `aof-load-truncated no`: only 'yes' is supported"),
         ("dir \"a", "line 1: `dir \"a`: unbalanced quotes"),
         ("save", "line 1: `save`: a value is missing"),
         ("save 60", "line 1: `save 60`: Invalid save parameters"),

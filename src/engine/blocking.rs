@@ -164,7 +164,7 @@ impl Engine {
         while let Some(client) = self.keyspace.interests.blocked_client(db, &key, index) {
             self.keyspace.select(db);
             self.keyspace.stats.counts_lookups = false;
-            let kind = self.keyspace.lookup(&key).map(|entry| entry.value().kind());
+            let kind = self.keyspace.peek(&key).map(|entry| entry.value().kind());
             let block = &self.blocked[&client].block;
             let wakes = kind == Some(block.kind) || block.on_any_change;
             if !(wakes && self.retry(client)) {
@@ -194,8 +194,9 @@ impl Engine {
         let client = &mut Client { session: &mut session, reply: &mut reply, host: &NoHost };
         let flow = match self.authorize(client.session, command, request.args, Context::Client) {
             Ok(()) => {
+                self.stats.restart_timer();
                 let flow = self.call(command, request, client);
-                self.stats.commands -= 1;
+                self.stats.discount(command);
                 flow
             }
             Err(error) => self.refuse(error, Some(command), client),

@@ -31,6 +31,8 @@ impl Engine {
         let batch_start = client.reply.bytes.len();
         self.keyspace.select(client.session.db);
         plan.prefetch(&self.keyspace, |_| true);
+        self.stats.restart_timer();
+        self.make_room();
         let (mut used_bytes, mut commands, mut flow) = (0, 0, Flow::Continue);
         for (request, command) in plan.iter() {
             let command = self.renames.as_ref().map_or(command, |it| it.find(request.args));
@@ -55,6 +57,9 @@ impl Engine {
                 client.session.last_write_repl_offset = self.journal.repl_offset();
             }
             self.serve_blocked();
+            if self.keyspace.stats.changes != changes || command.is_some_and(|it| it.is_control) {
+                self.make_room();
+            }
             if self.needs_follow_up(client.session) {
                 self.follow_up(client.session, client.reply, reply_start, &mut flow);
             }
@@ -160,7 +165,8 @@ impl Engine {
             }
             (Some(transaction), Action::Exec) => self.admission.check(transaction.access),
             _ => self.admission.check(command.access),
-        }
+        }?;
+        self.check_memory(command, session)
     }
 
     #[cold]
@@ -170,14 +176,15 @@ impl Engine {
         command: Option<&Command>,
         client: &mut Client,
     ) -> Flow {
-        self.stats.error_replies += 1;
         if command.is_some_and(|command| matches!(command.action, Action::Exec)) {
             client.session.transaction = None;
             client.session.unwatch(&mut self.keyspace);
             let reason = error.text().strip_prefix(b"ERR ").unwrap_or(error.text());
+            self.stats.note_refusal(command, b"EXECABORT");
             client.reply.error(&[b"EXECABORT Transaction discarded because of: ", reason].concat());
         } else {
             client.session.transaction.iter_mut().for_each(|transaction| transaction.failed = true);
+            self.stats.note_refusal(command, error.text());
             client.reply.error(error.text());
         }
         Flow::Continue
@@ -193,18 +200,20 @@ impl Engine {
     ) -> Flow {
         let (db, changes) = (client.session.db, self.keyspace.stats.changes);
         let reply_start = client.reply.bytes.len();
-        self.stats.commands += 1;
         // A transaction is shown as MULTI, its commands, and then EXEC.
         let is_exec = matches!(command.action, Action::Exec);
         if !is_exec {
             self.show_to_monitors(command, request.args, client.session);
         }
+        let timer = self.stats.start_command();
+        self.keyspace.usage.ignores_reads = client.session.has_no_touch;
         let (outcome, flow) = self.invoke(command, request, client);
+        self.finish_command(timer, command, request.args, client.session);
         if is_exec {
             self.show_to_monitors(command, request.args, client.session);
         }
         if let Err(error) = outcome {
-            self.stats.error_replies += 1;
+            self.stats.note_failure(command, error.text());
             client.reply.bytes.truncate(reply_start);
             client.reply.error(error.text());
         }

@@ -91,6 +91,11 @@ pub trait Host {
     /// once more when it `has_ended`.
     fn serve_beside_script(&self, _engine: &mut super::Engine, _has_ended: bool) {}
 
+    /// The memory of the whole process.
+    fn resident_bytes(&self) -> usize {
+        0
+    }
+
     /// Adds the fields that only the host knows.
     fn describe(&self, info: &mut Info, standing: &Standing);
 }

@@ -10,12 +10,31 @@ pub enum Section {
     Persistence,
     Stats,
     Replication,
+    Cpu,
+    Commandstats,
+    Errorstats,
+    Latencystats,
     Cluster,
     Keyspace,
 }
 
-const TITLES: [&str; 8] =
-    ["Server", "Clients", "Memory", "Persistence", "Stats", "Replication", "Cluster", "Keyspace"];
+const TITLES: [&str; 12] = [
+    "Server",
+    "Clients",
+    "Memory",
+    "Persistence",
+    "Stats",
+    "Replication",
+    "CPU",
+    "Commandstats",
+    "Errorstats",
+    "Latencystats",
+    "Cluster",
+    "Keyspace",
+];
+
+/// These are long, and so not in the default choice.
+const ON_REQUEST: [&str; 2] = ["Commandstats", "Latencystats"];
 
 pub struct Info {
     /// `None` for a section that was not asked for.
@@ -28,10 +47,10 @@ pub struct Fields<'a>(&'a mut String);
 impl Info {
     pub fn new(wanted: &[&[u8]]) -> Self {
         let asked = |name: &str| wanted.iter().any(|arg| arg.eq_ignore_ascii_case(name.as_bytes()));
-        let all = wanted.is_empty() || ["default", "all", "everything"].into_iter().any(asked);
-        Self {
-            sections: TITLES.map(|title| (all || asked(title)).then(|| format!("# {title}\r\n"))),
-        }
+        let (all, default) =
+            (asked("all") || asked("everything"), wanted.is_empty() || asked("default"));
+        let is_wanted = |title| all || asked(title) || (default && !ON_REQUEST.contains(&title));
+        Self { sections: TITLES.map(|title| is_wanted(title).then(|| format!("# {title}\r\n"))) }
     }
 
     /// `None` if the section was not asked for, so that its figures need not be gathered.

@@ -20,6 +20,7 @@ mod host;
 mod info;
 mod journal;
 mod lua;
+mod memory;
 mod plan;
 mod renames;
 mod replay;
@@ -27,6 +28,7 @@ mod role;
 mod secrets;
 mod session;
 mod sharded_replay;
+mod stats;
 pub mod table;
 
 pub use acl::{Acl, Context, Definitions, UserId};
@@ -45,6 +47,7 @@ pub use plan::{MAX_BATCH_REQUESTS, Plan};
 pub use renames::Renames;
 pub use replay::{ReplayError, Replayer};
 pub use session::Session;
+pub use stats::{Stats, calibrate_clock};
 
 use crate::config::Config;
 use crate::keyspace::{Keyspace, Sweep};
@@ -69,6 +72,7 @@ pub struct Engine {
     scripts: lua::Scripts,
     blocked: blocking::Blocked,
     random: fastrand::Rng,
+    pressure: memory::Pressure,
     stats: Stats,
 }
 
@@ -82,12 +86,6 @@ pub enum Admission {
     Loading,
     /// A replica has lost its primary, and is not to serve what it has.
     Stale,
-}
-
-#[derive(Default)]
-pub struct Stats {
-    commands: u64,
-    error_replies: u64,
 }
 
 impl Admission {
@@ -122,6 +120,7 @@ impl Engine {
             scripts: lua::Scripts::default(),
             blocked: blocking::Blocked::default(),
             random: fastrand::Rng::new(),
+            pressure: memory::Pressure::default(),
             stats: Stats::default(),
         }
     }
@@ -129,6 +128,7 @@ impl Engine {
     /// Continues the log with recovered data, before any client has touched a key.
     pub fn install(&mut self, mut keyspace: Keyspace, journal: Journal) {
         keyspace.changes.is_on = self.keyspace.changes.is_on;
+        keyspace.start_idle_time(self.keyspace.now_ms());
         self.keyspace = keyspace;
         self.keyspace.stats = Default::default();
         self.keyspace.set_replica(journal.is_replica());
@@ -141,8 +141,14 @@ impl Engine {
         self.stats.commands
     }
 
-    /// One step of active expiry.
+    /// One step of the eviction that commands have left, or else of active expiry.
     pub fn sweep(&mut self) -> Sweep {
+        self.stats.note_time(self.keyspace.now_ms());
+        self.stats.note_memory(self.keyspace.used_bytes());
+        self.stats.restart_timer();
+        if let evicted @ 1.. = self.make_room() {
+            return Sweep { examined: evicted, deleted: evicted, wrapped: false };
+        }
         if !self.config.expires_actively
             || self.admission.check(Access::Delete).is_err()
             || self.clients.is_paused(self.keyspace.now_ms())
@@ -152,6 +158,7 @@ impl Engine {
         let sweep = self.keyspace.sweep();
         self.journal_expiry();
         self.end_unit(false);
+        self.finish_chore("expire-cycle");
         self.serve_blocked();
         sweep
     }

@@ -83,7 +83,7 @@ impl Session {
     pub(super) fn watches_hold(&self, keyspace: &mut Keyspace) -> bool {
         self.watched.iter().all(|watched| {
             keyspace.select(watched.db);
-            keyspace.lookup(&watched.key).is_some() == watched.existed
+            keyspace.peek(&watched.key).is_some() == watched.existed
                 && keyspace.interests.version(watched.db, &watched.key) == Some(watched.version)
         })
     }

@@ -135,6 +135,7 @@ impl Keyspace {
     #[inline]
     fn locate_and_purge(&mut self, hash: KeyHash, key: &[u8], field_limit: usize) -> Option<Place> {
         let (place, entry) = self.table().find(hash, key)?;
+        self.note_use(self.table().segment_at(place), place.slot);
         if self.is_due(entry) { self.purge(hash, key, field_limit) } else { Some(place) }
     }
 

@@ -58,19 +58,14 @@ impl Keyspace {
             if own.partitions.is_empty() && other.partitions.is_empty() {
                 continue;
             }
-            for table in [&mut *own, other] {
-                table.partitions.resize_with(PARTITIONS, || Partition::new(0));
-            }
             for index in (0..PARTITIONS).filter(|&index| moves(index)) {
-                std::mem::swap(&mut own.partitions[index], &mut other.partitions[index]);
+                own.change(index, |own| other.change(index, |other| std::mem::swap(own, other)));
             }
         }
     }
 
     /// Puts a loaded partition in its place, in a new keyspace with the loader's hasher.
     pub fn install(&mut self, loaded: PartitionLoader) {
-        let partitions = &mut self.tables[loaded.db].partitions;
-        partitions.resize_with(PARTITIONS, || Partition::new(0));
-        partitions[loaded.index] = loaded.partition;
+        self.tables[loaded.db].change(loaded.index, |partition| *partition = loaded.partition);
     }
 }

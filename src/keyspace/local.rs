@@ -35,6 +35,7 @@ impl Keyspace {
         (0..self.databases()).for_each(|db| self.flush(db));
         std::mem::swap(&mut self.tables, &mut other.tables);
         self.hasher = other.hasher;
+        self.start_idle_time(self.now_ms);
         (0..self.databases()).for_each(|db| self.replacing_all_of(db, &[db]));
         self.set_libraries(other.libraries);
         self.local.deadlines = LocalDeadlines::default();

@@ -8,6 +8,7 @@ mod bulk;
 mod capture;
 mod changes;
 mod entry;
+mod eviction;
 mod expiry;
 mod hash;
 mod interest;
@@ -18,6 +19,7 @@ mod partition;
 mod pending;
 mod segment;
 mod table;
+mod usage;
 mod write;
 
 use std::cell::{Cell, RefCell};
@@ -52,17 +54,19 @@ pub struct Keyspace {
     expiry_ms: u64,
     capture: Option<capture::Capture>,
     sweep: expiry::SweepCursor,
+    hand: eviction::Hand,
     /// Keys in which a read met something expired.
     due: RefCell<Vec<(usize, Box<[u8]>)>>,
     /// Holds a packed value while it is edited.
     scratch: Vec<u8>,
-    /// Deletions for time, which the engine has yet to log.
+    /// Deletions for time or for memory, which the engine has yet to log.
     pub expired: Vec<Expired>,
     pub garbage: Vec<Garbage>,
     pub pending: pending::Pending,
     pub changes: changes::Changes,
     pub interests: interest::Interests,
     pub local: local::Local,
+    pub usage: usage::Usage,
     pub stats: Stats,
 }
 
@@ -72,6 +76,7 @@ pub struct Stats {
     pub changes: u64,
     pub expired_keys: u64,
     pub expired_fields: u64,
+    pub evicted_keys: u64,
     pub hits: Cell<u64>,
     pub misses: Cell<u64>,
     /// As in Redis, the lookups of write commands are neither hits nor misses.
@@ -89,6 +94,8 @@ impl Keyspace {
             expiry_ms: 0,
             capture: None,
             sweep: expiry::SweepCursor::default(),
+            hand: eviction::Hand::default(),
+            usage: usage::Usage::default(),
             due: RefCell::default(),
             scratch: Vec::new(),
             expired: Vec::new(),
@@ -147,10 +154,24 @@ impl Keyspace {
     /// The key's entry, of any type, unless it is missing or expired.
     #[inline]
     pub fn lookup(&self, key: &[u8]) -> Option<&Entry> {
+        self.read(key, !self.usage.ignores_reads)
+    }
+
+    /// Like `lookup`, for a question about the key that is no use of its value.
+    #[inline]
+    pub fn peek(&self, key: &[u8]) -> Option<&Entry> {
+        self.read(key, false)
+    }
+
+    #[inline]
+    fn read(&self, key: &[u8], is_use: bool) -> Option<&Entry> {
         let hash = self.hasher.hash(key);
         self.pending.read(hash);
-        let found = self.table().find(hash, key).map(|(_, entry)| entry);
-        let entry = found.filter(|entry| self.is_visible(entry));
+        let found = self.table().find(hash, key).filter(|(_, entry)| self.is_visible(entry));
+        if let Some((place, _)) = found.filter(|_| is_use) {
+            self.note_use(self.table().segment_at(place), place.slot);
+        }
+        let entry = found.map(|(_, entry)| entry);
         let counter = if entry.is_some() { &self.stats.hits } else { &self.stats.misses };
         counter.set(counter.get() + u64::from(self.stats.counts_lookups));
         if entry.is_none() && self.stats.counts_lookups {
@@ -216,11 +237,6 @@ impl Keyspace {
     /// Each database's totals. They may count writes that are not durable yet.
     pub fn totals(&self) -> impl Iterator<Item = Totals> {
         self.tables.iter().map(table::Table::totals)
-    }
-
-    /// The memory of the tables themselves, without their entries.
-    pub fn overhead_bytes(&self) -> usize {
-        self.tables.iter().map(table::Table::overhead_bytes).sum()
     }
 
     #[inline]

@@ -14,7 +14,15 @@ pub struct Partition {
     directory: Vec<u32>,
     pub segments: Vec<Segment>,
     depth: u32,
+    slot_count: usize,
     pub totals: Totals,
+}
+
+/// Memory in use. What a slot costs depends on whether it has a stamp.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Footprint {
+    pub slots: usize,
+    pub other_bytes: usize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -32,9 +40,11 @@ impl Partition {
         let depth = count.ilog2();
         // Segments are built two thirds full; loaded data should be as dense as grown data.
         let segment = |_| Segment::new(depth, expected_keys / count * 7 / 8);
+        let segments: Vec<_> = (0..count).map(segment).collect();
         Self {
             directory: (0..count as u32).collect(),
-            segments: (0..count).map(segment).collect(),
+            slot_count: segments.iter().map(Segment::slot_count).sum(),
+            segments,
             depth,
             totals: Totals::default(),
         }
@@ -50,9 +60,9 @@ impl Partition {
         &self.segments[self.segment_index(hash)]
     }
 
-    /// Adds an entry whose key is not here yet.
+    /// Adds an entry whose key is not here yet, and returns its slot.
     #[inline]
-    pub fn insert(&mut self, hash: KeyHash, mut entry: Entry, hasher: &KeyHasher) {
+    pub fn insert(&mut self, hash: KeyHash, mut entry: Entry, hasher: &KeyHasher) -> usize {
         let segment = self.segment(hash);
         if segment.len() >= MAX_SEGMENT_LEN && segment.depth < MAX_DEPTH {
             self.split(hash, hasher);
@@ -61,7 +71,10 @@ impl Partition {
         let segment = &mut self.segments[index];
         entry.set_tag(hash.tag());
         segment.earliest_ms = segment.earliest_ms.min(self.totals.add(&mut entry));
-        segment.insert(entry);
+        self.slot_count -= segment.slot_count();
+        let slot = segment.insert(entry);
+        self.slot_count += segment.slot_count();
+        slot
     }
 
     /// Changes an entry, keeping the totals and the segment's earliest deadline true.
@@ -82,15 +95,18 @@ impl Partition {
     }
 
     pub fn remove(&mut self, segment: usize, slot: usize) -> Entry {
-        let entry = self.segments[segment].remove(slot);
+        let segment = &mut self.segments[segment];
+        self.slot_count -= segment.slot_count();
+        let entry = segment.remove(slot);
+        self.slot_count += segment.slot_count();
         self.totals.subtract(&entry);
         entry
     }
 
-    /// The memory of the table itself, without its entries.
-    pub fn overhead_bytes(&self) -> usize {
-        let slots: usize = self.segments.iter().map(Segment::heap_bytes).sum();
-        slots + size_of_val(&*self.directory) + size_of_val(&*self.segments)
+    #[inline]
+    pub fn footprint(&self) -> Footprint {
+        let own_bytes = size_of_val(&*self.directory) + size_of_val(&*self.segments);
+        Footprint { slots: self.slot_count, other_bytes: own_bytes + self.totals.entry_bytes }
     }
 
     #[cold]
@@ -102,11 +118,22 @@ impl Partition {
             self.depth = depth;
         }
         let upper = |entry: &Entry| hasher.hash(entry.key()).prefix(depth) % 2 == 1;
+        self.slot_count -= self.segments[index].slot_count();
         let sibling = self.segments[index].split(upper);
+        self.slot_count += self.segments[index].slot_count() + sibling.slot_count();
         let span = 1 << (self.depth - depth);
         let first = (hash.prefix(depth) | 1) * span;
         self.directory[first..first + span].fill(self.segments.len() as u32);
         self.segments.push(sibling);
+    }
+}
+
+impl Footprint {
+    /// Follows a change in one of the parts that this is the sum of.
+    #[inline]
+    pub fn adjust(&mut self, before: Self, after: Self) {
+        self.slots = self.slots - before.slots + after.slots;
+        self.other_bytes = self.other_bytes - before.other_bytes + after.other_bytes;
     }
 }
 

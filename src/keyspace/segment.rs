@@ -3,7 +3,10 @@
 //! - Entries are sorted by tag. Each lies at its tag's home slot or after it, with no gap between.
 //! - So a miss ends early, resizing reads no key, and SCAN can resume at a tag.
 
+use std::cell::{Cell, OnceCell};
+
 use super::entry::{Entry, prefetch};
+use super::usage::{Stamp, UNUSED};
 
 /// Room after the last home slot, since probing does not wrap around.
 const TAIL_SLOTS: usize = 16;
@@ -12,6 +15,10 @@ const PREFETCH_AHEAD: usize = 16;
 
 pub struct Segment {
     slots: Box<[Option<Entry>]>,
+    /// One for each slot, once they are asked for. They move with the entries.
+    stamps: OnceCell<Box<[Cell<Stamp>]>>,
+    /// Stands for every key's stamp until then.
+    pub shared_stamp: Cell<Stamp>,
     /// No deadline in the segment is earlier. It may be too early after a deletion.
     pub earliest_ms: u64,
     homes: u32,
@@ -22,8 +29,15 @@ pub struct Segment {
 
 impl Segment {
     pub fn new(depth: u32, expected_len: usize) -> Self {
-        let mut segment =
-            Self { slots: Box::default(), earliest_ms: u64::MAX, homes: 0, len: 0, depth };
+        let mut segment = Self {
+            slots: Box::default(),
+            stamps: OnceCell::new(),
+            shared_stamp: Cell::new(UNUSED),
+            earliest_ms: u64::MAX,
+            homes: 0,
+            len: 0,
+            depth,
+        };
         segment.fill([], expected_len);
         segment
     }
@@ -32,8 +46,14 @@ impl Segment {
         self.len as usize
     }
 
-    pub fn heap_bytes(&self) -> usize {
-        size_of_val(&*self.slots)
+    #[inline]
+    pub fn slot_count(&self) -> usize {
+        self.slots.len()
+    }
+
+    #[inline]
+    pub fn stamps(&self) -> &[Cell<Stamp>] {
+        self.stamps.get_or_init(|| vec![self.shared_stamp.clone(); self.slots.len()].into())
     }
 
     /// The key's slot, or the slot where it would go.
@@ -64,6 +84,9 @@ impl Segment {
         let home = self.slots.as_ptr().wrapping_add(self.home(tag));
         prefetch(home);
         prefetch(home.wrapping_add(4));
+        if let Some(stamps) = self.stamps.get() {
+            prefetch(stamps.as_ptr().wrapping_add(self.home(tag)));
+        }
     }
 
     #[inline]
@@ -73,25 +96,33 @@ impl Segment {
         }
     }
 
-    /// Adds an entry whose key is not here yet.
+    /// Adds an entry whose key is not here yet, and returns its slot.
     #[inline]
-    pub fn insert(&mut self, entry: Entry) {
+    pub fn insert(&mut self, entry: Entry) -> usize {
         if self.len * 100 >= self.homes * 85 || self.slots.last().is_none_or(Option::is_some) {
             self.resize(self.len() + 1);
         }
         // The last slot is empty, so this ends.
-        let (mut slot, mut moving) = (self.seek(entry.tag()), Some(entry));
+        let slot = self.seek(entry.tag());
+        let (mut end, mut moving) = (slot, Some(entry));
         while moving.is_some() {
-            std::mem::swap(&mut self.slots[slot], &mut moving);
-            slot += 1;
+            std::mem::swap(&mut self.slots[end], &mut moving);
+            end += 1;
+        }
+        if let Some(stamps) = self.stamps.get_mut() {
+            stamps[slot..end].rotate_right(1);
         }
         self.len += 1;
+        slot
     }
 
     pub fn remove(&mut self, mut slot: usize) -> Entry {
         let entry = self.slots[slot].take().expect("the slot was found");
         while self.get(slot + 1).is_some_and(|next| self.home(next.tag()) <= slot) {
             self.slots.swap(slot, slot + 1);
+            if let Some(stamps) = self.stamps.get_mut() {
+                stamps.swap(slot, slot + 1);
+            }
             slot += 1;
         }
         self.len -= 1;
@@ -129,11 +160,9 @@ impl Segment {
 
     /// Moves the entries that `moves` picks into a new segment; both are one level deeper.
     pub fn split(&mut self, moves: impl Fn(&Entry) -> bool) -> Self {
-        let entries: Vec<_> = std::mem::take(&mut self.slots).into_iter().flatten().collect();
-        let verdict = |(index, entry)| {
-            entries
-                .get(index + PREFETCH_AHEAD)
-                .inspect(|upcoming: &&Entry| upcoming.prefetch_key());
+        let entries: Vec<_> = self.drain().collect();
+        let verdict = |(index, (entry, _)): (usize, &(Entry, Stamp))| {
+            entries.get(index + PREFETCH_AHEAD).inspect(|upcoming| upcoming.0.prefetch_key());
             moves(entry)
         };
         let verdicts: Vec<bool> = entries.iter().enumerate().map(verdict).collect();
@@ -146,7 +175,12 @@ impl Segment {
         let [kept, moved] = halves.map(|half| (half.len(), half));
         self.depth += 1;
         self.fill(kept.1, kept.0);
-        let mut sibling = Self { earliest_ms: self.earliest_ms, ..Self::new(self.depth, 0) };
+        let mut sibling = Self {
+            earliest_ms: self.earliest_ms,
+            stamps: self.stamps.clone(),
+            shared_stamp: self.shared_stamp.clone(),
+            ..Self::new(self.depth, 0)
+        };
         sibling.fill(moved.1, moved.0);
         sibling
     }
@@ -166,24 +200,40 @@ impl Segment {
         slot
     }
 
+    /// Takes out all entries, in order and with their stamps. `fill` must follow.
+    fn drain(&mut self) -> impl Iterator<Item = (Entry, Stamp)> + use<> {
+        let stamps = self.stamps.get_mut().map(std::mem::take).unwrap_or_default();
+        let stamp = move |slot: usize| stamps.get(slot).map_or(UNUSED, Cell::get);
+        let slots = std::mem::take(&mut self.slots).into_iter().enumerate();
+        slots.filter_map(move |(slot, entry)| Some((entry?, stamp(slot))))
+    }
+
     fn resize(&mut self, expected_len: usize) {
-        let slots = std::mem::take(&mut self.slots);
-        self.fill(slots.into_iter().flatten(), expected_len);
+        let entries = self.drain();
+        self.fill(entries, expected_len);
     }
 
     /// Leaves the segment two thirds full once it holds `expected_len` entries, its last slot empty.
-    fn fill(&mut self, sorted: impl IntoIterator<Item = Entry>, expected_len: usize) {
+    fn fill(&mut self, sorted: impl IntoIterator<Item = (Entry, Stamp)>, expected_len: usize) {
         self.homes = if expected_len == 0 { 0 } else { expected_len as u32 * 3 / 2 + 4 };
         let size = self.homes as usize + TAIL_SLOTS.min(self.homes as usize / 4);
         let mut slots: Vec<_> = std::iter::repeat_with(|| None).take(size).collect();
         let (mut next, mut len) = (0, 0);
-        for entry in sorted {
+        let mut stamps = self.stamps.take().map(|_| Vec::with_capacity(size));
+        for (entry, stamp) in sorted {
             let slot = self.home(entry.tag()).max(next);
             slots[slot] = Some(entry);
+            if let Some(stamps) = &mut stamps {
+                stamps.resize(slot + 1, Cell::new(stamp));
+            }
             (next, len) = (slot + 1, len + 1);
             if next == slots.len() {
                 slots.push(None);
             }
+        }
+        if let Some(mut stamps) = stamps {
+            stamps.resize(slots.len(), Cell::new(UNUSED));
+            self.stamps = OnceCell::from(stamps.into_boxed_slice());
         }
         (self.slots, self.len) = (slots.into(), len);
     }

@@ -3,24 +3,27 @@
 use super::capture::TableCapture;
 use super::entry::Entry;
 use super::hash::{KeyHash, KeyHasher, PARTITIONS};
-use super::partition::{Partition, Totals};
+use super::partition::{Footprint, Partition, Totals};
 use super::segment::Segment;
+use super::usage::Stamp;
 
 #[derive(Default)]
 pub struct Table {
     /// Empty until the first key arrives, so that an unused database costs nothing.
     pub(super) partitions: Vec<Partition>,
+    /// The sum of the partitions', kept up so that the memory limit is cheap to check.
+    pub(super) footprint: Footprint,
     pub(super) epoch: bool,
     /// Travels with the table through a swap or a flush.
     pub(super) capture: Option<Box<TableCapture>>,
 }
 
 /// Where an entry is, until the next insertion or removal.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Place {
-    partition: usize,
-    segment: usize,
-    slot: usize,
+    pub partition: usize,
+    pub segment: usize,
+    pub slot: usize,
 }
 
 impl Table {
@@ -38,25 +41,48 @@ impl Table {
         Some((Place { partition: hash.partition(), segment: index, slot }, segment.get(slot)?))
     }
 
-    /// Adds an entry whose key is not here yet.
     #[inline]
-    pub fn insert(&mut self, hash: KeyHash, mut entry: Entry, hasher: &KeyHasher) {
-        if self.partitions.is_empty() {
-            self.partitions.resize_with(PARTITIONS, || Partition::new(0));
-        }
+    pub fn segment_at(&self, place: Place) -> &Segment {
+        &self.partitions[place.partition].segments[place.segment]
+    }
+
+    /// Adds an entry whose key is not here yet, and returns its slot.
+    #[inline]
+    pub fn insert(&mut self, hash: KeyHash, mut entry: Entry, hasher: &KeyHasher) -> usize {
         entry.set_epoch(self.epoch);
-        self.partitions[hash.partition()].insert(hash, entry, hasher);
+        self.change(hash.partition(), |partition| partition.insert(hash, entry, hasher))
     }
 
     #[inline]
     pub fn edit<R>(&mut self, place: Place, edit: impl FnOnce(&mut Entry) -> R) -> R {
         self.capture_before_write(place);
-        self.partitions[place.partition].edit(place.segment, place.slot, edit)
+        self.change(place.partition, |partition| partition.edit(place.segment, place.slot, edit))
     }
 
     pub fn remove(&mut self, place: Place) -> Entry {
         self.capture_before_write(place);
-        self.partitions[place.partition].remove(place.segment, place.slot)
+        self.change(place.partition, |partition| partition.remove(place.segment, place.slot))
+    }
+
+    /// Changes a partition, keeping the footprint true.
+    #[inline]
+    pub fn change<R>(&mut self, index: usize, change: impl FnOnce(&mut Partition) -> R) -> R {
+        if self.partitions.is_empty() {
+            self.create_partitions();
+        }
+        let partition = &mut self.partitions[index];
+        let before = partition.footprint();
+        let result = change(partition);
+        self.footprint.adjust(before, partition.footprint());
+        result
+    }
+
+    #[cold]
+    fn create_partitions(&mut self) {
+        self.partitions.resize_with(PARTITIONS, || Partition::new(0));
+        for partition in &self.partitions {
+            self.footprint.adjust(Footprint::default(), partition.footprint());
+        }
     }
 
     pub fn totals(&self) -> Totals {
@@ -68,8 +94,10 @@ impl Table {
         })
     }
 
-    pub fn overhead_bytes(&self) -> usize {
-        self.partitions.iter().map(Partition::overhead_bytes).sum()
+    #[inline]
+    pub fn bytes(&self, has_stamps: bool) -> usize {
+        let slot_bytes = size_of::<Entry>() + usize::from(has_stamps) * size_of::<Stamp>();
+        size_of::<Self>() + self.footprint.slots * slot_bytes + self.footprint.other_bytes
     }
 
     /// Visits about `count` entries from `cursor` on, and returns the next cursor, or 0 at the end.

@@ -247,7 +247,8 @@ impl Keyspace {
         if edited {
             entry.mark_edited();
         }
-        self.tables[self.selected].insert(hash, entry, &self.hasher);
+        let slot = self.tables[self.selected].insert(hash, entry, &self.hasher);
+        self.note_creation(hash, slot);
     }
 
     #[inline]
@@ -311,6 +312,7 @@ impl Keyspace {
     fn changed(&mut self, hash: KeyHash, key: &[u8]) {
         self.stats.changes += 1;
         self.announce(hash, key);
+        self.note_change(key);
         if self.local.is_writing {
             self.note_local_write(key);
         }

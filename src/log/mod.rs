@@ -22,6 +22,7 @@ mod writer;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant};
 
 pub use format::{FrameKind, SEGMENT_PREFIX, SegmentEnd, Stamp, segment_name};
 pub use group::Membership;
@@ -71,12 +72,21 @@ struct State {
     /// Without a tail, these are where the log on disk ends.
     written: Option<SegmentEnd>,
     synced: Option<SegmentEnd>,
+    sync_times: SyncTimes,
     spare: spare::Spare,
     /// Why the writer cannot go on for now.
     stall: Option<String>,
     /// Why it never will.
     failure: Option<String>,
     stopping: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct SyncTimes {
+    pub count: u64,
+    pub total: Duration,
+    pub last: Duration,
+    pub longest: Duration,
 }
 
 /// What there is room for. The text is the reason that there is no more.
@@ -107,6 +117,7 @@ impl Log {
             history: None,
             written: None,
             synced: None,
+            sync_times: SyncTimes::default(),
             spare: spare::Spare::default(),
             stall: None,
             failure: None,
@@ -231,9 +242,24 @@ impl Log {
             return Ok(());
         }
         drop(state);
+        let started = Instant::now();
         file.sync().inspect_err(|error| self.fail(error))?;
-        self.update(|state| state.synced = written);
+        let last = started.elapsed();
+        self.update(|state| {
+            let SyncTimes { count, total, longest, .. } = state.sync_times;
+            state.sync_times = SyncTimes {
+                count: count + 1,
+                total: total + last,
+                last,
+                longest: longest.max(last),
+            };
+            state.synced = written;
+        });
         Ok(())
+    }
+
+    pub fn sync_times(&self) -> SyncTimes {
+        self.state.lock().sync_times
     }
 
     /// Stops the log for good. Nothing more is acknowledged.

@@ -2,10 +2,12 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use tokio::sync::oneshot;
 
 use super::lifecycle::StopRequest;
-use super::{Server, logging, migrate};
+use super::{Server, logging, migrate, service};
 use crate::config::{Config, ShutdownSave};
 use crate::engine::{
     Answer, Deferred, Error, Host, Info, Migration, SaveKind, Section, Standing, Wait,
@@ -111,6 +113,10 @@ impl Host for Server {
         self.run_errands(engine, has_ended);
     }
 
+    fn resident_bytes(&self) -> usize {
+        memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem)
+    }
+
     fn describe(&self, info: &mut Info, standing: &Standing) {
         if let Some(mut fields) = info.section(Section::Server) {
             let uptime_seconds = self.started.elapsed().as_secs();
@@ -120,16 +126,24 @@ impl Host for Server {
             fields
                 .add("uptime_in_seconds", uptime_seconds)
                 .add("uptime_in_days", uptime_seconds / 86_400);
+            let supervisor = if service::is_supervised(standing.config) { "systemd" } else { "no" };
+            fields.add("process_supervised", supervisor);
+            fields.add("config_file", standing.config.file.clone().unwrap_or_default().display());
         }
-        if let Some(mut fields) = info.section(Section::Memory) {
-            fields.bytes(
-                "used_memory_rss",
-                memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem),
-            );
+        if let Some(mut fields) = info.section(Section::Cpu) {
+            let [user, system] = cpu_seconds().unwrap_or_default();
+            fields.add("used_cpu_sys", format_args!("{system:.6}"));
+            fields.add("used_cpu_user", format_args!("{user:.6}"));
         }
         self.store.describe(info, standing);
         self.describe_replication(info, standing);
     }
+}
+
+/// The time that the process has spent in user code, and in the kernel.
+fn cpu_seconds() -> Option<[f64; 2]> {
+    let usage = getrusage(UsageWho::RUSAGE_SELF).ok()?;
+    Some([usage.user_time(), usage.system_time()].map(|time| time.num_microseconds() as f64 / 1e6))
 }
 
 /// If the server stops first, the client gets no reply.

@@ -4,13 +4,14 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{ServeError, Server};
+use super::{ServeError, Server, service};
 use crate::config::ShutdownSave;
 use crate::engine::SaveKind;
-use crate::store::Pause;
+use crate::store::{Pause, Store};
 
 /// Lets the replies that the last sync released go out.
 const LAST_REPLIES: Duration = Duration::from_millis(5);
@@ -49,6 +50,11 @@ pub async fn run(
     std::thread::Builder::new()
         .name("log-writer".into())
         .spawn(move || sender.send(owner.store.run()))?;
+    let ready = server.clone();
+    tokio::spawn(async move {
+        ready.wait_until(Store::is_loaded).await;
+        service::notify(&ready.config.read(), NotifyState::Ready);
+    });
     let stop = async {
         loop {
             let by_signal = |save| StopRequest { save, force: false, refusal: None };
@@ -58,7 +64,7 @@ pub async fn run(
                 Some(request) = requests.recv() => request,
             };
             if prepare_to_stop(server, request).await {
-                return;
+                return service::notify(&server.config.read(), NotifyState::Stopping);
             }
         }
     };

@@ -10,6 +10,7 @@ pub mod logging;
 mod migrate;
 mod replication;
 mod security;
+pub mod service;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -74,6 +75,7 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
         .enable_all()
         .build()?;
     let _context = runtime.enter();
+    runtime.spawn_blocking(crate::engine::calibrate_clock);
     let signals = lifecycle::Signals::new()?;
     let disk = Disk::lock(&config.dir)?;
     config.dir = disk.root().into();
@@ -82,6 +84,7 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
     announce(&config, &listeners);
 
     let (server, requested_stops) = Server::new(disk, config)?;
+    let _pid_file = service::announce_start(&server.config.read())?;
     server.spawn_tasks();
     listeners
         .into_iter()

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Store;
-use crate::engine::{Info, SaveKind, Section, Standing};
+use crate::engine::{Fields, Info, SaveKind, Section, Standing};
 use crate::log::Room;
 
 impl Store {
@@ -82,6 +82,20 @@ impl Store {
             fields
                 .add("aof_base_size", saves.last.file_bytes)
                 .add("aof_buffer_length", self.log.backlog_bytes());
+        }
+        fields.add("snapshot_age_seconds", (self.clock)().saturating_sub(saves.last_ms) / 1000);
+        self.describe_log(&mut fields, standing);
+    }
+
+    fn describe_log(&self, fields: &mut Fields, standing: &Standing) {
+        let syncs = self.log.sync_times();
+        fields.add("log_syncs", syncs.count).add("log_sync_total_usec", syncs.total.as_micros());
+        fields.add("log_sync_last_usec", syncs.last.as_micros());
+        fields.add("log_sync_max_usec", syncs.longest.as_micros());
+        if let Some(synced) = self.log.synced().filter(|_| standing.journal.logging) {
+            fields.add("log_durable_repl_offset", synced.repl_offset);
+            fields
+                .add("log_unsynced_bytes", standing.journal.offset().saturating_sub(synced.offset));
         }
     }
 }

@@ -48,27 +48,25 @@ fn dump(call: &mut Call, args: Args) -> Outcome {
 struct RestoreOptions {
     replace: bool,
     is_absolute: bool,
+    idle_seconds: Option<u64>,
+    frequency: Option<u8>,
 }
 
-/// IDLETIME and FREQ are checked and then dropped, since keys keep neither.
 fn restore_options(options: Args) -> Result<RestoreOptions, Error> {
     let (mut parsed, mut options) = (RestoreOptions::default(), Options(options));
-    let (mut has_idle_time, mut has_frequency) = (false, false);
     while let Some(keyword) = options.keyword() {
         match keyword.as_str() {
             "REPLACE" => parsed.replace = true,
             "ABSTTL" => parsed.is_absolute = true,
-            "IDLETIME" if !has_frequency => {
-                if args::integer(options.value()?)? < 0 {
-                    return Err(Error::new("ERR Invalid IDLETIME value, must be >= 0"));
-                }
-                has_idle_time = true;
+            "IDLETIME" if parsed.frequency.is_none() => {
+                let invalid = |_| Error::new("ERR Invalid IDLETIME value, must be >= 0");
+                parsed.idle_seconds =
+                    Some(args::integer(options.value()?)?.try_into().map_err(invalid)?);
             }
-            "FREQ" if !has_idle_time => {
-                if u8::try_from(args::integer(options.value()?)?).is_err() {
-                    return Err(Error::new("ERR Invalid FREQ value, must be >= 0 and <= 255"));
-                }
-                has_frequency = true;
+            "FREQ" if parsed.idle_seconds.is_none() => {
+                let invalid = |_| Error::new("ERR Invalid FREQ value, must be >= 0 and <= 255");
+                parsed.frequency =
+                    Some(args::integer(options.value()?)?.try_into().map_err(invalid)?);
             }
             _ => return Err(Error::SYNTAX),
         }
@@ -97,6 +95,12 @@ fn restore(call: &mut Call, args: Args) -> Outcome {
         decoder.release();
         stored.map_err(refusal)
     })?;
+    if let Some(idle_seconds) = options.idle_seconds {
+        call.db.set_idle_ms(key, idle_seconds.saturating_mul(1000));
+    }
+    if let Some(frequency) = options.frequency {
+        call.db.set_frequency(key, frequency);
+    }
     call.reply.ok();
     Ok(())
 }

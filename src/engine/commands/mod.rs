@@ -12,7 +12,9 @@ mod hyperloglog;
 mod introspection;
 mod keys;
 mod lists;
+mod memory;
 mod migrate;
+mod monitoring;
 mod pubsub;
 mod replication;
 mod scripts;
@@ -43,7 +45,9 @@ pub const FAMILIES: &[&[Command]] = &[
     introspection::COMMANDS,
     keys::COMMANDS,
     lists::COMMANDS,
+    memory::COMMANDS,
     migrate::COMMANDS,
+    monitoring::COMMANDS,
     pubsub::COMMANDS,
     replication::COMMANDS,
     scripts::COMMANDS,

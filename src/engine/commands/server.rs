@@ -128,6 +128,7 @@ fn config_set(call: &mut Call, args: Args) -> Outcome {
         call.acl.set_default_password(&mut changed);
     }
     let work = call.host.reconfigure(call.config, &changed, names(b"appendonly"));
+    call.db.set_memory_limit(changed.memory);
     *call.config = changed;
     call.reply_when_done(work);
     Ok(())
@@ -141,7 +142,7 @@ fn config_rewrite(call: &mut Call, _: Args) -> Outcome {
 }
 
 fn config_resetstat(call: &mut Call, _: Args) -> Outcome {
-    (call.stats.commands, call.stats.error_replies) = (0, 0);
+    call.stats.reset();
     call.db.stats = crate::keyspace::Stats { changes: call.db.stats.changes, ..Default::default() };
     call.clients.reset_stats();
     call.acl.log.reset_stats();
@@ -165,7 +166,9 @@ fn config_help(call: &mut Call, _: Args) -> Outcome {
 /// INFO never waits for the log, so that it can report a disk that has stalled.
 fn info(call: &mut Call, args: Args) -> Outcome {
     let mut info = Info::new(&args[1..]);
-    let (db, stats) = (&*call.db, &*call.stats);
+    super::memory::describe(call, &mut info);
+    call.stats.describe(&mut info, &call.config.monitoring);
+    let db = &*call.db;
     if let Some(mut fields) = info.section(Section::Server) {
         fields
             .add("redis_version", REDIS_VERSION)
@@ -173,21 +176,12 @@ fn info(call: &mut Call, args: Args) -> Outcome {
         fields.add("redis_mode", call.config.mode()).add("server_time_usec", db.now_ms() * 1000);
     }
     call.clients.describe(&mut info, call.config);
-    if let Some(mut fields) = info.section(Section::Memory) {
-        let dataset: usize = db.totals().map(|totals| totals.entry_bytes).sum();
-        let overhead = db.overhead_bytes() + db.capture_backlog_bytes();
-        fields.bytes("used_memory", dataset + overhead).add("used_memory_dataset", dataset);
-        fields.add("used_memory_overhead", overhead);
-        fields.bytes("maxmemory", 0).add("maxmemory_policy", "noeviction");
-    }
     if let Some(mut fields) = info.section(Section::Stats) {
         call.acl.log.describe(&mut fields);
         fields
-            .add("total_commands_processed", stats.commands)
-            .add("total_error_replies", stats.error_replies);
-        fields
             .add("expired_keys", db.stats.expired_keys)
-            .add("expired_subkeys", db.stats.expired_fields);
+            .add("expired_subkeys", db.stats.expired_fields)
+            .add("evicted_keys", db.stats.evicted_keys);
         fields
             .add("keyspace_hits", db.stats.hits.get())
             .add("keyspace_misses", db.stats.misses.get());

@@ -109,7 +109,11 @@ impl<'a> Program<'a> {
                 "ERR Can not execute a script with write flag using *_ro command.",
             ));
         }
-        engine.admission.check(Access::Write)
+        engine.admission.check(Access::Write)?;
+        if engine.pressure.is_full && !self.has(Flags::ALLOW_OOM) {
+            return Err(Error::OUT_OF_MEMORY);
+        }
+        Ok(())
     }
 
     fn run(&self, engine: &mut Engine, client: &mut Client) -> Outcome {
@@ -226,7 +230,16 @@ impl Run<'_> {
         if matches!(self.engine.admission, Admission::Stale) && !command.is_control {
             return Err(Error::new("ERR Can not execute the command on a stale replica"));
         }
-        self.engine.admission.check(command.access)
+        self.engine.admission.check(command.access)?;
+        // A script that has begun to write must be able to finish.
+        if self.engine.pressure.is_full
+            && self.program.flags.is_none()
+            && !self.has_written()
+            && command.needs_memory()
+        {
+            return Err(Error::OUT_OF_MEMORY);
+        }
+        Ok(())
     }
 }
 

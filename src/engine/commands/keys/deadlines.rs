@@ -49,7 +49,7 @@ pub fn persist(call: &mut Call, args: Args) -> Outcome {
 
 /// `TTL key` and its kin, rounded to the nearest unit.
 pub fn time_left(call: &mut Call, args: Args, unit: TimeUnit) -> Outcome {
-    match call.db.lookup(args[1]).map(|entry| entry.deadline_ms()) {
+    match call.db.peek(args[1]).map(|entry| entry.deadline_ms()) {
         None => call.reply.integer(-2),
         Some(None) => call.reply.integer(-1),
         Some(Some(deadline_ms)) => {

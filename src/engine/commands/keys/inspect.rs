@@ -7,12 +7,19 @@ use crate::resp::Reply;
 use crate::value::Kind;
 
 pub fn exists(call: &mut Call, args: Args) -> Outcome {
+    call.reply.integer(args[1..].iter().filter_map(|key| call.db.peek(key)).count());
+    Ok(())
+}
+
+/// It counts as a use even after CLIENT NO-TOUCH.
+pub fn touch(call: &mut Call, args: Args) -> Outcome {
+    call.db.usage.ignores_reads = false;
     call.reply.integer(args[1..].iter().filter_map(|key| call.db.lookup(key)).count());
     Ok(())
 }
 
 pub fn type_name(call: &mut Call, args: Args) -> Outcome {
-    call.reply.status(call.db.lookup(args[1]).map_or("none", |entry| entry.value().kind().name()));
+    call.reply.status(call.db.peek(args[1]).map_or("none", |entry| entry.value().kind().name()));
     Ok(())
 }
 
@@ -33,15 +40,26 @@ pub fn refcount(call: &mut Call, args: Args) -> Outcome {
 }
 
 pub fn freq(call: &mut Call, args: Args) -> Outcome {
-    let error = "ERR An LFU maxmemory policy is not selected, access frequency not tracked. Please \
-        note that when switching between policies at runtime LRU and LFU data will take some time to adjust.";
-    describe(call, args[2], |_, _| Err(Error::new(error)))
+    let frequency = call.db.counts_uses().then(|| call.db.frequency(args[2])).flatten();
+    describe(call, args[2], |_, reply| {
+        reply.integer(frequency.ok_or_else(|| untracked("not selected, access frequency"))?);
+        Ok(())
+    })
 }
 
 pub fn idletime(call: &mut Call, args: Args) -> Outcome {
-    describe(call, args[2], |_, _| {
-        Err(Error::new("ERR idle time is not tracked, since keys are never evicted"))
+    let idle_ms = call.db.idle_ms(args[2]).filter(|_| !call.db.counts_uses());
+    describe(call, args[2], |_, reply| {
+        reply.integer(idle_ms.ok_or_else(|| untracked("selected, idle time"))? / 1000);
+        Ok(())
     })
+}
+
+fn untracked(which: &str) -> Error {
+    Error::formatted(format_args!(
+        "ERR An LFU maxmemory policy is {which} not tracked. Please note that when switching \
+         between policies at runtime LRU and LFU data will take some time to adjust."
+    ))
 }
 
 /// `MEMORY USAGE key [SAMPLES count]`. Values keep their exact size, so nothing is sampled.
@@ -63,7 +81,7 @@ fn describe(
     key: &[u8],
     answer: impl FnOnce(&Entry, &mut Reply) -> Outcome,
 ) -> Outcome {
-    match call.db.lookup(key) {
+    match call.db.peek(key) {
         Some(entry) => answer(entry, call.reply)?,
         None => call.reply.null(),
     }
@@ -74,14 +92,11 @@ pub fn object_help(call: &mut Call, _: Args) -> Outcome {
     call.help(&[
         "ENCODING <key>",
         "    Give the name that Redis has for the form of the key's value.",
+        "FREQ <key>",
+        "    Give the key's logarithmic count of uses, under an LFU policy.",
+        "IDLETIME <key>",
+        "    Give the seconds since the key was last used, under any other policy.",
         "REFCOUNT <key>",
         "    Give the number of keys that hold this value, which is always 1.",
-    ])
-}
-
-pub fn memory_help(call: &mut Call, _: Args) -> Outcome {
-    call.help(&[
-        "USAGE <key> [SAMPLES <count>]",
-        "    Give the bytes that the key and its value take. SAMPLES has no effect.",
     ])
 }

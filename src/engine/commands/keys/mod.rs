@@ -8,6 +8,7 @@ mod moving;
 use crate::engine::args::TimeUnit::{Millis, Seconds, UnixMillis, UnixSeconds};
 use crate::engine::{Command, Keys};
 use deadlines::{expire, time_left};
+pub use inspect::memory_usage;
 
 pub const COMMANDS: &[Command] = &[
     Command::delete("del", -2, moving::del).keys(Keys::ALL),
@@ -33,7 +34,7 @@ pub const COMMANDS: &[Command] = &[
     Command::read("randomkey", 1, listing::randomkey).keys(Keys::None),
     Command::read("dbsize", 1, listing::dbsize).keys(Keys::None),
     Command::read("exists", -2, inspect::exists).keys(Keys::ALL),
-    Command::read("touch", -2, inspect::exists).keys(Keys::ALL),
+    Command::read("touch", -2, inspect::touch).keys(Keys::ALL),
     Command::read("type", 2, inspect::type_name),
     Command::container(
         "object",
@@ -43,13 +44,6 @@ pub const COMMANDS: &[Command] = &[
             Command::read("object|freq", 3, inspect::freq).keys(Keys::SECOND),
             Command::read("object|idletime", 3, inspect::idletime).keys(Keys::SECOND),
             Command::control("object|help", 2, inspect::object_help),
-        ],
-    ),
-    Command::container(
-        "memory",
-        &[
-            Command::read("memory|usage", -3, inspect::memory_usage).keys(Keys::SECOND),
-            Command::control("memory|help", 2, inspect::memory_help),
         ],
     ),
 ];
