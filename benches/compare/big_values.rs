@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::load::{self, Traffic, fill};
-use crate::persistence::measure_busy_saves;
+use crate::persistence::{measure_busy_saves, save};
 use crate::report::Figure;
 use crate::report::Target::AtMost;
 use crate::report::Unit::{Percent, Seconds};
@@ -22,7 +22,23 @@ const DELETE_LATENCY: Figure = Figure::new(
     AtMost(0.01),
 );
 
-pub const WRITES: Scenario = Scenario::new(&[SAVE_MEMORY, SAVE_LATENCY, DELETE_LATENCY], writes);
+const SAVE_SERVER_TIME: Figure = Figure::new(
+    "big-save-server-time",
+    "Huge values, in a save: worst server time",
+    Seconds,
+    AtMost(0.01),
+);
+const DELETE_SERVER_TIME: Figure = Figure::new(
+    "big-delete-server-time",
+    "Huge values, in a DEL: worst server time",
+    Seconds,
+    AtMost(0.01),
+);
+
+pub const WRITES: Scenario = Scenario::new(
+    &[SAVE_MEMORY, SAVE_LATENCY, SAVE_SERVER_TIME, DELETE_LATENCY, DELETE_SERVER_TIME],
+    writes,
+);
 
 const WRITES_PER_SECOND: u32 = 1000;
 
@@ -51,7 +67,14 @@ fn writes(trial: &mut Trial) {
     };
     measure_busy_saves(trial, &server, traffic(&commands[..4]), &SAVE_MEMORY, &SAVE_LATENCY);
 
-    if trial.wants(&DELETE_LATENCY) {
+    if trial.wants(&SAVE_SERVER_TIME) {
+        start_slowlog(&server);
+        load::during(&server, traffic(&commands[..4]), || save(&server));
+        record_slowest(trial, &server, &SAVE_SERVER_TIME);
+    }
+
+    if trial.wants_any(&[DELETE_LATENCY, DELETE_SERVER_TIME]) {
+        start_slowlog(&server);
         let keys = ["hash", "zset", "list", "bitmap"];
         let worst: Vec<_> = (0..keys.len())
             .map(|index| {
@@ -62,7 +85,23 @@ fn writes(trial: &mut Trial) {
             keys.iter().zip(&worst).map(|(key, &worst)| format!("{key} {}", Seconds.show(worst)));
         let detail = each.collect::<Vec<_>>().join(", ");
         trial.record(&DELETE_LATENCY, worst.into_iter().fold(0.0, f64::max), &detail);
+        record_slowest(trial, &server, &DELETE_SERVER_TIME);
     }
+}
+
+/// Makes SLOWLOG keep every command from now on.
+fn start_slowlog(server: &Server) {
+    let mut client = server.client();
+    client.ok("CONFIG SET slowlog-log-slower-than 0 slowlog-max-len 10000000");
+    client.ok("SLOWLOG RESET");
+}
+
+/// The longest that a command ran by the server's own clock, which leaves out any queueing.
+fn record_slowest(trial: &mut Trial, server: &Server, figure: &Figure) {
+    let log = server.client().ok("SLOWLOG GET -1");
+    let entries = log.items().iter().map(|entry| entry.items());
+    let slowest = entries.max_by_key(|entry| entry[2].integer()).expect("commands were logged");
+    trial.record(figure, slowest[2].integer() as f64 / 1e6, &slowest[3].items()[0].text());
 }
 
 /// Sets one bit in eight, at random.

@@ -4,6 +4,7 @@ mod backing_up;
 mod big_values;
 mod checking;
 mod data;
+mod eviction;
 mod import;
 mod load;
 mod machine;
@@ -38,6 +39,8 @@ const SCENARIOS: &[Scenario] = &[
     throughput::COLLECTIONS,
     scripts::SLIDING_WINDOW,
     publishing::FAN_OUT,
+    eviction::SPEED,
+    eviction::HIT_RATE,
     payloads::OF_STRINGS,
     payloads::OF_HASHES,
     persistence::STRINGS,

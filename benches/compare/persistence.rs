@@ -95,7 +95,7 @@ pub fn measure_busy_saves(
     }
 }
 
-fn save(server: &Server) {
+pub fn save(server: &Server) {
     let mut client = server.client();
     // A file's time comes from a coarser clock, which may lag a little.
     let earliest = SystemTime::now() - Duration::from_millis(20);
