@@ -32,7 +32,6 @@ pub fn calibrate_clock() {
 pub struct Stats {
     pub(super) commands: u64,
     pub(super) error_replies: u64,
-    pub(super) blocked_clients: usize,
     /// By `Command::id`, as far as commands have been seen.
     by_command: Vec<Option<Box<CommandStats>>>,
     by_error: BTreeMap<String, u64>,
