@@ -43,12 +43,14 @@ fn call(stack: &mut Stack, context: &mut Context) -> Returned {
     let Scratch { request, reply, .. } = context.scratch;
     let (args, bytes) = encode_request(stack, request)?;
     reply.bytes.clear();
-    context.task.run()?.call(Request { args: &args, bytes }, reply)?;
-    match &reply.bytes[..] {
-        [b'-', text @ .., _, _] => Err(Error::joined(&[text]).into()),
-        [] => stack.give(Value::Boolean(false)),
-        mut bytes => push_reply(stack, &mut bytes),
-    }
+    let outcome = context.task.run()?.call(Request { args: &args, bytes }, reply);
+    let error = match (outcome, &reply.bytes[..]) {
+        (Err(error), _) => error,
+        (_, [b'-', text @ .., _, _]) => Error::joined(&[text]),
+        (_, []) => return stack.give(Value::Boolean(false)),
+        (_, mut bytes) => return push_reply(stack, &mut bytes),
+    };
+    Err(context.command_error.insert(error).clone().into())
 }
 
 /// Writes the arguments as a request, which the log may take as it is.

@@ -15,6 +15,8 @@ pub struct Context<'a> {
     pub json: json::Settings,
     /// Where an error that nothing caught was raised.
     pub error_position: Option<String>,
+    /// The last error of a command, which the statistics have counted.
+    pub command_error: Option<Error>,
     started: Instant,
 }
 
@@ -37,7 +39,7 @@ pub struct Scratch {
 impl<'a> Context<'a> {
     pub fn new(task: Task<'a>, scratch: &'a mut Scratch) -> Self {
         let (json, started) = (json::Settings::DEFAULT, Instant::now());
-        Self { task, scratch, json, error_position: None, started }
+        Self { task, scratch, json, error_position: None, command_error: None, started }
     }
 
     /// Called every so often. An error ends the code.

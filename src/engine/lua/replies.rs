@@ -63,6 +63,18 @@ pub fn push_reply(stack: &mut Stack, bytes: &mut &[u8]) -> Returned {
     Ok(())
 }
 
+/// Whether the value on top is a table with an `err` field.
+#[inline]
+pub fn is_error_reply(stack: &mut Stack) -> bool {
+    if stack.get(stack.top()) != Value::Table {
+        return false;
+    }
+    stack.push_field(stack.top(), "err");
+    let is_error = matches!(stack.get(stack.top()), Value::String(_));
+    stack.pop(1);
+    is_error
+}
+
 pub struct ResultWriter<'a> {
     pub reply: &'a mut Reply,
     /// Whether the script chose RESP3, in which false is a value and not null.

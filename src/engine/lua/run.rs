@@ -3,7 +3,7 @@
 use super::Kind;
 use super::context::{Context, Task};
 use super::flags::Flags;
-use super::replies::ResultWriter;
+use super::replies::{ResultWriter, is_error_reply};
 use super::sandbox::{Sandbox, error_on_top, out_of_memory};
 use super::vm::Handle;
 use crate::engine::command::{Action, InTransaction};
@@ -163,9 +163,13 @@ impl<'a> Program<'a> {
         let run = Run { engine, session, host, program: self, changes_before, command_count: 0 };
         sandbox.scratch.reply.protocol = Protocol::Resp2;
         let mut context = Context::new(Task::Running(run), &mut sandbox.scratch);
-        if !stack.call(stack.top() - 2, &mut context) {
+        if !stack.call(stack.top() - 2, &mut context) || is_error_reply(stack) {
             let origin = context.error_position.map(|position| (self.name, position));
-            return Err(error_on_top(stack, "ERR ", origin));
+            let error = error_on_top(stack, "ERR ", origin);
+            if context.command_error.is_some_and(|it| error.text().starts_with(it.text())) {
+                engine.stats.forget_error(error.text());
+            }
+            return Err(error);
         }
         let has_booleans = context.scratch.reply.is_resp3();
         let mut writer = ResultWriter { reply: client.reply, has_booleans };
@@ -181,10 +185,9 @@ impl Run<'_> {
     /// Runs one of the script's commands.
     #[inline]
     pub fn call(&mut self, request: Request, reply: &mut Reply) -> Outcome {
-        let command = self
-            .engine
-            .find(request.args)
-            .ok_or(Error::new("ERR Unknown command called from script"))?;
+        let command = (self.engine.find(request.args))
+            .ok_or(Error::new("ERR Unknown command called from script"))
+            .inspect_err(|error| self.engine.stats.note_refusal(None, error.text()))?;
         if let Some(args) = self.engine.with_real_name(command, request.args) {
             let mut bytes = Vec::new();
             encode::command(&mut bytes, &args);
@@ -200,7 +203,8 @@ impl Run<'_> {
         request: Request,
         reply: &mut Reply,
     ) -> Outcome {
-        self.admit(command, request.args)?;
+        self.admit(command, request.args)
+            .inspect_err(|error| self.engine.stats.note_refusal(Some(command), error.text()))?;
         // A command that would block has written its reply for a timeout, which stands.
         self.engine.call(
             command,

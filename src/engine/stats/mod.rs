@@ -93,6 +93,14 @@ impl Stats {
         self.note_error(error);
     }
 
+    /// Takes back an error that is about to be counted a second time, as a script's own.
+    pub(super) fn forget_error(&mut self, error: &[u8]) {
+        self.error_replies = self.error_replies.saturating_sub(1);
+        if let Some(count) = self.by_error.get_mut(error_code(error)) {
+            *count = count.saturating_sub(1);
+        }
+    }
+
     #[inline]
     pub(super) fn note_memory(&mut self, used_bytes: usize) {
         self.peak_bytes = self.peak_bytes.max(used_bytes);
@@ -120,10 +128,7 @@ impl Stats {
 
     fn note_error(&mut self, error: &[u8]) {
         self.error_replies += 1;
-        let word = error.split(|&byte| byte == b' ').next().unwrap_or_default();
-        let is_code = (1..=MAX_ERROR_CODE_BYTES).contains(&word.len())
-            && word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte));
-        let code = str::from_utf8(word).ok().filter(|_| is_code).unwrap_or("ERR");
+        let code = error_code(error);
         if let Some(count) = self.by_error.get_mut(code) {
             *count += 1;
         } else if self.by_error.len() < MAX_ERROR_CODES {
@@ -184,4 +189,11 @@ impl Engine {
         self.stats.restart_timer();
         self.note_spike(event, CLOCK.delta_as_nanos(start, self.stats.lap) / 1_000_000);
     }
+}
+
+fn error_code(error: &[u8]) -> &str {
+    let word = error.split(|&byte| byte == b' ').next().unwrap_or_default();
+    let is_code = (1..=MAX_ERROR_CODE_BYTES).contains(&word.len())
+        && word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte));
+    str::from_utf8(word).ok().filter(|_| is_code).unwrap_or("ERR")
 }
