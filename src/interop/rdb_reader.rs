@@ -78,7 +78,6 @@ enum Frame {
     Uncarried(Box<Uncarried>),
     Aux,
     Function,
-    SizeHint(u64),
     ModuleAux(Box<str>),
     End,
 }
@@ -171,7 +170,6 @@ impl<R: Read> RdbReader<R> {
         let mut rest = &bytes[self.key.start..];
         let key = match frame {
             Frame::End => return Ok(None),
-            Frame::SizeHint(keys) => return Ok(Some(Event::SizeHint { db: self.db, keys })),
             Frame::ModuleAux(module) => {
                 return Ok(Some(Event::ModuleAux { module: module.into() }));
             }
@@ -259,10 +257,7 @@ impl<R: Read> RdbReader<R> {
                 source.skip_string()?;
                 repeat(source, |source| skip_fields(source, 2, 0))?;
             }
-            opcode::RESIZE_DB => {
-                let (keys, _with_deadlines) = (source.length()?, source.length()?);
-                return Ok(Some(Frame::SizeHint(keys)));
-            }
+            opcode::RESIZE_DB => skip_fields(source, 2, 0)?,
             opcode::AUX | opcode::FUNCTION => {
                 let start = source.record().len();
                 let is_aux = byte == opcode::AUX;

@@ -13,11 +13,6 @@ pub enum Event<'a, V> {
     },
     /// The source code of a function library.
     Function(&'a [u8]),
-    /// How many keys the file says that a database has. Nothing vouches for the number.
-    SizeHint {
-        db: usize,
-        keys: u64,
-    },
     Key(Record<'a, V>),
     /// A key whose value has no counterpart here. The reader has passed over it.
     Uncarried(Record<'a, Uncarried>),

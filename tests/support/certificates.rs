@@ -58,6 +58,7 @@ impl Authority {
     pub fn call(&self, port: u16, signer: Option<&Self>, args: &[&str]) -> io::Result<Reply> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(self.issuer.der().clone()).unwrap();
+        #[expect(deprecated, reason = "the one provider that is built in is the one wanted")]
         let builder = rustls::ClientConfig::builder().with_root_certificates(roots);
         let config = match signer {
             None => builder.with_no_client_auth(),

@@ -56,29 +56,29 @@ pub fn invalid_expire_time(command: &str) -> Error {
 /// When a new deadline replaces the current one. Having none counts as the latest deadline of all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Condition {
-    IfNone,
-    IfAny,
-    IfLater,
-    IfEarlier,
+    Unset,
+    Set,
+    Later,
+    Earlier,
 }
 
 impl Condition {
     pub fn from_keyword(keyword: &str) -> Option<Self> {
         match keyword {
-            "NX" => Some(Self::IfNone),
-            "XX" => Some(Self::IfAny),
-            "GT" => Some(Self::IfLater),
-            "LT" => Some(Self::IfEarlier),
+            "NX" => Some(Self::Unset),
+            "XX" => Some(Self::Set),
+            "GT" => Some(Self::Later),
+            "LT" => Some(Self::Earlier),
             _ => None,
         }
     }
 
     pub fn holds(self, current_ms: Option<u64>, new_ms: u64) -> bool {
         match self {
-            Self::IfNone => current_ms.is_none(),
-            Self::IfAny => current_ms.is_some(),
-            Self::IfLater => current_ms.is_some_and(|current_ms| new_ms > current_ms),
-            Self::IfEarlier => current_ms.is_none_or(|current_ms| new_ms < current_ms),
+            Self::Unset => current_ms.is_none(),
+            Self::Set => current_ms.is_some(),
+            Self::Later => current_ms.is_some_and(|current_ms| new_ms > current_ms),
+            Self::Earlier => current_ms.is_none_or(|current_ms| new_ms < current_ms),
         }
     }
 }

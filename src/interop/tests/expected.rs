@@ -26,7 +26,7 @@ pub fn describe_with(value: ValueRef<'_>, text: &dyn Fn(&[u8]) -> String) -> Jso
         Kind::List => typed::<PagedList>(value).iter().map(text).collect(),
         Kind::Set => {
             let mut members: Vec<_> = typed::<PagedSet>(value).iter().collect();
-            members.sort_by(|a, b| a.cmp(b));
+            members.sort_by_key(|member| member.to_vec());
             members.iter().map(|member| text(member)).collect()
         }
         Kind::SortedSet => {

@@ -102,7 +102,7 @@ impl Loader<'_> {
                         .and_then(|db| db.try_into().ok())
                         .unwrap_or(0);
                 }
-                Event::Aux { .. } | Event::SizeHint { .. } => {}
+                Event::Aux { .. } => {}
             }
         }
         take(&mut batch)?;

@@ -30,12 +30,12 @@ fn parse_conditions(options: Args) -> Result<Vec<Condition>, Error> {
     };
     let conditions = options.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
     let has = |condition| conditions.contains(&condition);
-    if has(Condition::IfNone) && conditions.iter().any(|&other| other != Condition::IfNone) {
+    if has(Condition::Unset) && conditions.iter().any(|&other| other != Condition::Unset) {
         return Err(Error::new(
             "ERR NX and XX, GT or LT options at the same time are not compatible",
         ));
     }
-    if has(Condition::IfLater) && has(Condition::IfEarlier) {
+    if has(Condition::Later) && has(Condition::Earlier) {
         return Err(Error::new("ERR GT and LT options at the same time are not compatible"));
     }
     Ok(conditions)
