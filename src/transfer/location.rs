@@ -26,6 +26,8 @@ pub struct Location {
     place: Place,
 }
 
+type Past = (Data, Vec<String>);
+
 enum Place {
     /// Kept open, so that every pass reads the same file even if a server replaces it.
     File(File),
@@ -35,7 +37,7 @@ enum Place {
     Manifest,
     Folder(Disk),
     /// A past moment of a folder or a repository, with its notes. Can be opened once.
-    Past(Cell<Option<(Data, Vec<String>)>>),
+    Past(Cell<Option<Box<Past>>>),
 }
 
 impl Location {
@@ -67,7 +69,7 @@ impl Location {
     }
 
     fn of_past(name: &str, data: Data, notes: Vec<String>) -> Self {
-        let place = Place::Past(Cell::new(Some((data, notes))));
+        let place = Place::Past(Cell::new(Some(Box::new((data, notes)))));
         Self { path: name.into(), format: Format::Folder, place }
     }
 
@@ -145,7 +147,7 @@ impl Location {
         let data = match (&self.place, self.format) {
             (Place::Past(past), _) => {
                 let data;
-                (data, notes) = past.take().expect("a past moment is opened once");
+                (data, notes) = *past.take().expect("a past moment is opened once");
                 data
             }
             (Place::Folder(disk), _) => folder::open(disk.clone(), progress, &mut notes)?,
