@@ -19,7 +19,7 @@ use crate::transfer::now_ms;
 /// With the time to store an object, this keeps a repository about a second behind at most.
 const MAX_WAIT: Duration = Duration::from_millis(500);
 const OBJECT_BYTES: usize = 8 << 20;
-/// Past this, the source must hold the log while the repository is slow or away.
+/// Past this, a follower lets the source hold the log while the repository is slow or away.
 const MAX_HELD_BYTES: usize = 32 << 20;
 /// So that a nearly empty source does not give a base for every few writes.
 const MIN_LOG_BYTES: u64 = 1 << 20;
@@ -95,7 +95,8 @@ impl Shipper {
     }
 
     pub fn has_room(&self) -> bool {
-        self.held.stream_bytes() < MAX_HELD_BYTES
+        let limit = if self.context.options.follow { MAX_HELD_BYTES } else { OBJECT_BYTES };
+        self.held.stream_bytes() < limit
     }
 
     /// Takes whole units. The marks of time among them are no part of the stream.

@@ -187,6 +187,7 @@ impl Repository {
             block_bytes: block.len() as u64,
             block_checksum: checksum(&[&block]),
         };
-        self.put(name, &[envelope::seal(&header), block].concat())
+        let object = [envelope::seal(&header), block].concat();
+        self.put(name, &object)
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::support::Program::Perdure;
 use crate::support::backups::{self, assert_holds, assert_restores, source, write_round};
+use crate::support::certificates::Authority;
 use crate::support::repository::Repository;
 use crate::support::{Content, Server, now_ms};
 
@@ -117,4 +118,22 @@ fn a_password_is_used_but_never_shown_and_a_folder_in_use_is_refused() {
         let ran = repository.run(&line).exits(code);
         assert!(!(ran.text() + &ran.stderr).contains("hush"), "{line}");
     }
+}
+
+#[test]
+fn a_source_is_reached_over_tls_only_if_its_certificate_is_trusted() {
+    let (authority, stranger) = (Authority::new(), Authority::new());
+    let (launch, port) = authority.secure(source(Perdure));
+    let (source, repository) = (launch.start(), Repository::new(None));
+    let back_up_trusting = |trusted: &Authority| {
+        let (cert, key) = (authority.path("client.crt"), authority.path("client.key"));
+        let options = format!("cacert={}&cert={cert}&key={key}", trusted.path("ca.crt"));
+        repository.run(&format!("backup rediss://127.0.0.1:{port}?{options} REPO"))
+    };
+    assert!(back_up_trusting(&stranger).exits(2).stderr.contains("certificate"));
+    for _ in 0..2 {
+        write_round(&source);
+        back_up_trusting(&authority).exits(0);
+    }
+    assert_holds(&repository, &source);
 }
