@@ -6,7 +6,7 @@ use bincode::{Decode, Encode};
 
 use super::{Repository, RepositoryError, Result, VERSION};
 use crate::disk::envelope::{self, Metadata, checksum};
-use crate::log::{HistoryId, Position};
+use crate::log::HistoryId;
 
 const SUFFIX: &str = ".log";
 /// LZ4 cannot expand its input by more than this.
@@ -111,10 +111,6 @@ impl Log {
             stored_bytes,
         };
         (log.offsets.start <= log.offsets.end).then_some(log)
-    }
-
-    pub fn end(&self) -> Position {
-        Position { history: self.history, repl_offset: self.offsets.end }
     }
 }
 
