@@ -18,7 +18,7 @@ pub struct Block {
     pub timeout: Option<Duration>,
     /// CLIENT REPLY has turned the reply off.
     pub(super) is_silent: bool,
-    retry_at_ms: Option<u64>,
+    pub(super) retry_at_ms: Option<u64>,
     keys: Vec<Box<[u8]>>,
     kind: Kind,
     on_any_change: bool,

@@ -178,7 +178,10 @@ fn a_link_that_either_end_kills_is_resumed() {
 
 #[test]
 fn the_log_that_is_kept_only_for_replicas_does_not_grow_for_ever() {
-    let launch = quick().set("appendonly", "no").set("auto-aof-rewrite-percentage", "0");
+    let launch = quick()
+        .set("appendonly", "no")
+        .set("auto-aof-rewrite-percentage", "0")
+        .set("history-max-size", "2mb");
     let (primary, _replica) =
         pair(launch.set("auto-aof-rewrite-min-size", "1mb").set("repl-backlog-size", "1"));
     let is_segment = |path: &std::path::PathBuf| path.to_string_lossy().contains("/data/log-0");

@@ -142,7 +142,7 @@ fn rapid_empty_reads_write_to_the_log_only_now_and_then() {
 }
 
 #[test]
-fn a_wait_with_claim_ends_when_an_entry_can_be_claimed() {
+fn a_wait_with_claim_tries_again_when_an_entry_can_be_claimed() {
     let mut server = Mirrored::new(Config::default());
     for line in ["XGROUP CREATE s g $ MKSTREAM", "XADD s * f v", "XREADGROUP GROUP g c STREAMS s >"]
     {
@@ -150,6 +150,6 @@ fn a_wait_with_claim_ends_when_an_entry_can_be_claimed() {
     }
     let claim = "XREADGROUP GROUP g d BLOCK 0 CLAIM 500 STREAMS s >";
     let (_, Flow::Block(block)) = server.send(1200, claim) else { panic!("it did not wait") };
-    assert_eq!(block.timeout.map(|timeout| timeout.as_millis()), Some(300));
+    assert_eq!((block.timeout, block.retry_at_ms), (None, Some(1500)));
     assert!(server.ok(1500, claim).ends_with(":500\r\n:1\r\n"));
 }
