@@ -80,7 +80,7 @@ impl Check {
 }
 
 /// Reads every key, as a restore would.
-fn verify_base(
+pub(super) fn verify_base(
     repository: &Repository,
     base: &Base,
     progress: &AtomicU64,

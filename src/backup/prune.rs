@@ -52,10 +52,8 @@ impl Pruned {
             from_ms: kept.iter().map(|base| base.time_ms).min(),
         };
         // An older base is of use for as long as the one that takes its place may be damaged.
-        if let (Some(successor), false) =
-            (chains.iter().map(|it| it.base).min_by_key(|it| &it.name), removed.is_empty())
-        {
-            repository.copy_base(successor, &mut std::io::sink(), &progress.loaded_bytes)?;
+        for chain in chains.iter().filter(|_| !removed.is_empty()) {
+            super::check::verify_base(repository, chain.base, &progress.loaded_bytes)?;
         }
         if !dry_run && pruned.removed_objects > 0 {
             repository.raise_floor(floor)?;

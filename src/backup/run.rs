@@ -119,7 +119,15 @@ impl Run {
         let shipper = self.shipper.as_mut().expect("the source goes on from it");
         shipper.flush(Some(goal.time_ms)).await?;
         if self.wants_base || shipper.has_outgrown_base() {
-            Plan::new(&self.context, shipper.newest(), None).take(self.context.clone()).await?;
+            let base =
+                Plan::new(&self.context, shipper.newest(), None).take(self.context.clone()).await?;
+            shipper.note_base(&base);
+            // The next run goes on from the base, so what was written meanwhile is fetched now.
+            let mut client = self.context.source.connect(TIMEOUT).await?;
+            if shipper.position() != base.position() && !self.synchronize(&mut client).await? {
+                self.stream(&mut client, Some(base.place.repl_offset)).await?;
+                self.shipper.as_mut().expect("the source goes on from it").finish().await?;
+            }
         }
         Ok(())
     }

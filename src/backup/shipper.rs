@@ -23,6 +23,8 @@ const OBJECT_BYTES: usize = 8 << 20;
 const MAX_HELD_BYTES: usize = 32 << 20;
 /// So that a nearly empty source does not give a base for every few writes.
 const MIN_LOG_BYTES: u64 = 1 << 20;
+/// A restore fetches each, and light writes make many small ones.
+const MAX_OBJECTS_PER_BASE: usize = 50_000;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const NEWEST_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -42,6 +44,7 @@ pub struct Shipper {
     newest_recorded_at: Option<Instant>,
     base_bytes: u64,
     log_bytes_since_base: u64,
+    objects_since_base: usize,
 }
 
 impl Shipper {
@@ -62,6 +65,7 @@ impl Shipper {
             newest_recorded_at: None,
             base_bytes: base.bytes(),
             log_bytes_since_base: chain.stretches.iter().map(|it| it.log.stored_bytes).sum(),
+            objects_since_base: chain.stretches.len(),
         }
     }
 
@@ -87,10 +91,12 @@ impl Shipper {
 
     pub fn has_outgrown_base(&self) -> bool {
         self.log_bytes_since_base > self.base_bytes.max(MIN_LOG_BYTES)
+            || self.objects_since_base > MAX_OBJECTS_PER_BASE
     }
 
     pub fn note_base(&mut self, base: &Base) {
         (self.base_bytes, self.log_bytes_since_base) = (base.bytes(), 0);
+        self.objects_since_base = 0;
         self.newest[0].clone_from(&base.name);
     }
 
@@ -149,6 +155,7 @@ impl Shipper {
             (taken.log_objects + 1, taken.log_bytes + log.stored_bytes);
         taken.until_ms = Some(self.last_ms);
         self.log_bytes_since_base += log.stored_bytes;
+        self.objects_since_base += 1;
         self.newest[1] = log.name;
         Ok(())
     }

@@ -71,6 +71,8 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
     // Even for one thread, since only this scheduler can hand its tasks on during a slow script.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(config.io_threads)
+        // During a slow script, each client that needs the engine parks a thread, and one must be left for SCRIPT KILL.
+        .max_blocking_threads(1 << 20)
         .thread_stack_size(busy::SCRIPT_STACK_BYTES)
         .enable_all()
         .build()?;

@@ -189,3 +189,18 @@ fn eval_evicts_the_least_recently_used_script_but_never_a_loaded_one() {
     let known = client.ok(&format!("SCRIPT EXISTS {}", [0, 1, 2, 3].map(sha).join(" ")));
     assert_eq!(known.items(), [1, 1, 0, 1].map(Reply::Integer));
 }
+
+#[test]
+fn a_script_of_many_short_coroutines_can_be_killed() {
+    let (server, runner) = connected();
+    let script = "local function f(d) if d > 0 then for i = 1, 50 do coroutine.wrap(f)(d - 1) end end end f(12)";
+    let (mut runner, mut other) = start_endless(&server, runner, script);
+    other.ok("SCRIPT KILL");
+    assert!(runner.read().is_error());
+}
+
+#[test]
+fn unpack_refuses_a_range_that_would_overflow() {
+    let (_server, mut client) = connected();
+    assert_fails(&mut client, "return unpack({1}, -999999999)", "too many results");
+}

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Archive, Base, Fault, Piece, RestoreError, Result, Span, Timeline};
 use crate::disk::{Draft, ReadError};
 use crate::keyspace::Keyspace;
-use crate::log::{Frame, SEGMENT_PREFIX, Segment, SegmentEnd, segment_name};
+use crate::log::{Frame, HistoryId, SEGMENT_PREFIX, Segment, SegmentEnd, segment_name};
 use crate::snapshot::{SNAPSHOT_PREFIX, Snapshot, snapshot_name};
 use crate::store::folder::{CONTROL_NAME, Folder, generations};
 use crate::transfer::{
@@ -84,7 +84,7 @@ impl Files {
         let open = |generation| match self.folder.open_snapshot(generation) {
             Ok(Snapshot { summary, .. }) => Some(Base {
                 index: generation as usize,
-                history: summary.stream.lineage.id,
+                history: own(summary.stream.lineage.id),
                 offset: summary.offset,
                 time_ms: summary.time_ms,
             }),
@@ -137,7 +137,7 @@ impl Files {
                 None => frames.torn_tail().map(drop),
             };
             losses.extend(ended.err().map(|error| (error, until)));
-            let (end, history) = (frames.end(), segment.header.lineage.id);
+            let (end, history) = (frames.end(), own(segment.header.lineage.id));
             let offsets = segment.header.start_offset..end.offset;
             pieces.push(Piece { index: self.segments.len(), history, offsets, first_ms, last_ms });
             progress.loaded_bytes.fetch_add(segment.header.file_bytes, Relaxed);
@@ -200,4 +200,10 @@ impl Archive for Files {
     fn name_of(&self, piece: &Piece) -> String {
         self.segments[piece.index].0.file.path.display().to_string()
     }
+}
+
+/// A folder's offsets are not its repository's, so a position from one must not pass in the other.
+fn own(HistoryId(mut id): HistoryId) -> HistoryId {
+    id[0] ^= 0xff;
+    HistoryId(id)
 }

@@ -101,6 +101,9 @@ impl Timeline {
                 if index > 0 {
                     notes.push("That moment is on a branch that the source has abandoned.".into());
                 }
+                notes.extend(
+                    matches!(wanted, Wanted::At(_)).then(|| note_on_pause(span, time_ms)).flatten(),
+                );
                 return Ok(Moment { timeline: self, span, mark, time_ms, notes });
             }
         }
@@ -151,6 +154,21 @@ impl Timeline {
         let end_ms = pieces.find(|it| it.offsets.end == mark.offset).map(|it| it.last_ms);
         Ok(base.map(|it| it.time_ms).or(end_ms).map(|time_ms| (mark, time_ms)))
     }
+}
+
+/// A long silence may be a time when nobody was listening to a source that keeps no times.
+fn note_on_pause(span: &Span, time_ms: u64) -> Option<String> {
+    const PAUSE_MS: u64 = 60_000;
+    let (earlier, later): (Vec<_>, Vec<_>) = span
+        .pieces
+        .iter()
+        .filter(|it| !it.offsets.is_empty())
+        .partition(|it| it.first_ms <= time_ms);
+    let bases = span.bases.iter().map(|it| it.time_ms).filter(|&base_ms| base_ms <= time_ms);
+    let last_ms = earlier.iter().map(|it| it.last_ms).chain(bases).max()?;
+    (!later.is_empty() && time_ms.saturating_sub(last_ms) > PAUSE_MS).then(|| {
+        format!("Nothing is recorded between {} and that moment. Writes of a Redis or Valkey are timed when a backup receives them, so some may be missing.", timestamp(last_ms))
+    })
 }
 
 #[cfg(test)]

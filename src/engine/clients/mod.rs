@@ -227,19 +227,7 @@ impl Engine {
         reply_start: usize,
         flow: &mut Flow,
     ) {
-        // Confirmations of subscriptions are pushes, not replies.
-        let is_push = session.last_command.is_some_and(|name| name.ends_with("subscribe"));
-        if session.replies != Replies::On && !is_push {
-            reply.bytes.truncate(reply_start);
-            if let Flow::Block(block) = flow {
-                block.is_silent = true;
-            }
-        }
-        session.replies = match session.replies {
-            Replies::SkipNext => Replies::SkipThis,
-            Replies::SkipThis => Replies::On,
-            lasting => lasting,
-        };
+        session.apply_reply_mode(reply, reply_start, flow);
         let is_client = session.last_command.is_some_and(|name| name.starts_with("client|"));
         session.has_sent_caching &= is_client || session.transaction.is_some();
         session.needs_follow_up = session.replies != Replies::On || session.has_sent_caching;
@@ -287,4 +275,28 @@ pub(super) fn check_while_subscribed(command: &Command) -> Result<(), Error> {
          allowed in this context",
         command.name
     )))
+}
+
+impl Session {
+    /// Drops the reply from `reply_start` on, if CLIENT REPLY has asked for that.
+    pub(super) fn apply_reply_mode(
+        &mut self,
+        reply: &mut Reply,
+        reply_start: usize,
+        flow: &mut Flow,
+    ) {
+        // Confirmations of subscriptions are pushes, not replies.
+        let is_push = self.last_command.is_some_and(|name| name.ends_with("subscribe"));
+        if self.replies != Replies::On && !is_push {
+            reply.bytes.truncate(reply_start);
+            if let Flow::Block(block) = flow {
+                block.is_silent = true;
+            }
+        }
+        self.replies = match self.replies {
+            Replies::SkipNext => Replies::SkipThis,
+            Replies::SkipThis => Replies::On,
+            lasting => lasting,
+        };
+    }
 }

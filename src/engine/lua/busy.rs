@@ -88,12 +88,14 @@ impl Engine {
         let client = &mut Client { session, reply, host };
         let batch = batch.expect("these bytes were parsed before");
         let stays = batch.iter().filter(|request| !request.args.is_empty()).all(|request| {
-            let flow = match self.find(request.args) {
+            let reply_start = client.reply.bytes.len();
+            let mut flow = match self.find(request.args) {
                 Some(command) if !runs_beside_script(command, request.args) => {
                     self.refuse(refusal.clone(), Some(command), client)
                 }
                 command => self.dispatch(request, command, client),
             };
+            client.session.apply_reply_mode(client.reply, reply_start, &mut flow);
             matches!(flow, Flow::Continue)
         });
         Some(stays)

@@ -226,7 +226,8 @@ impl Run<'_> {
         if self.engine.config.cluster_enabled {
             cluster::check_database(command, args)?;
         }
-        if command.access != Access::Read
+        let is_paused = self.engine.clients.is_paused(self.engine.keyspace.now_ms());
+        if (command.access != Access::Read || (is_paused && command.adds_to_stream()))
             && (self.program.is_read_only || self.program.has(Flags::NO_WRITES))
         {
             return Err(Error::new("ERR Write commands are not allowed from read-only scripts."));
@@ -234,7 +235,9 @@ impl Run<'_> {
         if matches!(self.engine.admission, Admission::Stale) && !command.is_control {
             return Err(Error::new("ERR Can not execute the command on a stale replica"));
         }
-        self.engine.admission.check(command.access)?;
+        // Where only deletions are admitted, a script that pops must not then be refused its push.
+        let is_read = command.access == Access::Read;
+        self.engine.admission.check(if is_read { Access::Read } else { Access::Write })?;
         // A script that has begun to write must be able to finish.
         if self.engine.pressure.is_full
             && self.program.flags.is_none()

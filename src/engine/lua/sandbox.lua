@@ -42,6 +42,9 @@ local globals = {
   rawset = guard_write(rawset), setmetatable = guard_write(setmetatable), loadstring = compile,
 }
 table.insert = guard_write(table.insert)
+-- Each coroutine counts its instructions anew, so many short ones would never be checked on.
+coroutine.create = helpers.guard_poll(coroutine.create)
+coroutine.wrap = helpers.guard_poll(coroutine.wrap)
 
 function globals.rawget(source, key) return rawget(hidden[source] or source, key) end
 

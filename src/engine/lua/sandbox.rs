@@ -24,6 +24,7 @@ const HELPERS: &[(&str, Native)] = &[
     ("guard_write", |stack, _| guard(stack, check_writable)),
     ("guard_pattern", |stack, _| guard(stack, check_pattern)),
     ("guard_range", |stack, _| guard(stack, check_range)),
+    ("guard_poll", |stack, _| guard(stack, |_, context| context.poll())),
     ("register_function", libraries::register),
     ("fail", |stack, _| Err(Raise::message(String::from_utf8_lossy(&stack.text_arg(1, "fail")?)))),
 ];
@@ -134,6 +135,10 @@ fn check_range(stack: &mut Stack, _: &mut Context) -> Returned {
         if stack.number_arg_or(index, "unpack", 0.0)?.abs() >= 1e9 {
             return Err(Raise::message("too many results to unpack"));
         }
+    }
+    // The end is then the table's length, which a sparse table can make huge.
+    if matches!(stack.arg(3), Value::Nil) && stack.number_arg_or(2, "unpack", 1.0)? < 0.0 {
+        return Err(Raise::message("too many results to unpack"));
     }
     Ok(())
 }

@@ -97,3 +97,17 @@ fn a_failed_save_refuses_writes_only_when_no_log_protects_them() {
             .unwrap();
     }
 }
+
+#[test]
+fn a_script_is_not_cut_off_between_a_pop_and_a_push() {
+    let disk = SimDisk::default();
+    let test = |node: &mut Node| {
+        node.run("RPUSH waiting job");
+        disk.set_free_bytes(Some(40_000));
+        fill(node);
+        let script = "redis.call('LPUSH', 'active', redis.call('RPOP', 'waiting'))";
+        assert!(node.call(&["EVAL", script, "0"]).is_error());
+        assert_eq!(node.run("LLEN waiting").integer(), 1);
+    };
+    with_node(&disk, &Config::default(), &Clock::default(), test).unwrap();
+}
