@@ -17,7 +17,7 @@ mod transport;
 
 use std::io;
 use std::sync::{Arc, Weak};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use parking_lot::RwLock;
 use tokio::sync::{Notify, mpsc};
@@ -26,6 +26,7 @@ use crate::config::{Config, Fsync};
 use crate::disk::{Disk, DiskError};
 use crate::log::random_bytes;
 use crate::store::{RecoveryError, Store, StoreError};
+use crate::transfer::now_ms;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
@@ -105,7 +106,7 @@ impl Server {
         let rules = security::Rules::read(&config)?;
         let certificates = security::Certificates::read(&config)?;
         let (stop_requests, requested_stops) = mpsc::unbounded_channel();
-        let store = Store::open(disk, config.clone(), Box::new(system_time_ms))?;
+        let store = Store::open(disk, config.clone(), Box::new(now_ms))?;
         let server = Arc::new_cyclic(|this| Self {
             this: this.clone(),
             store,
@@ -183,8 +184,4 @@ fn announce(config: &Config, listeners: &[listener::Listener]) {
     if let ignored @ [_, ..] = &config.ignored()[..] {
         tracing::info!("These settings have no effect here: {}", ignored.join(", "));
     }
-}
-
-fn system_time_ms() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
 }
