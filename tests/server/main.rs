@@ -11,6 +11,7 @@ mod converting;
 mod crashes;
 mod expiry;
 mod functions;
+mod golden;
 mod importing;
 mod inspecting;
 mod lifecycle;
