@@ -72,7 +72,8 @@ impl Convert {
         Output::refuse_to_overwrite(&self.out, format, self.replace)?;
         let must_choose = self.dialect.is_none() && format.has_dialects();
         let location = if must_choose { location.rereadable()? } else { location };
-        let mut source = with_progress("Reading", |progress| location.open(progress))?;
+        let mut source =
+            with_progress("Reading", |progress| location.open(progress))?.narrowed(&filter);
         let dialect = match must_choose {
             true => Some(with_progress("Choosing a dialect", |progress| {
                 source.widest_dialect(&filter, progress)

@@ -71,7 +71,7 @@ impl Inspect {
             self.top.into(),
         );
         let notes = with_progress("Reading", |progress| {
-            let mut source = location.open(progress)?;
+            let mut source = location.open(progress)?.narrowed(&filter);
             source.read(progress, &mut |item: Item| {
                 if filter.passes(item) { inspector.put(item) } else { Ok(()) }
             })?;

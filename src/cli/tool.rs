@@ -15,7 +15,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::Outcome;
-use crate::transfer::{Filter, Format, Location, Progress, TransferError};
+use crate::transfer::{DbMap, Filter, Format, Location, Progress, TransferError};
 use crate::value::Kind;
 
 /// The tool did its job, and the answer is bad: the source is damaged, or data was lost.
@@ -25,7 +25,7 @@ const EXIT_FAILED: u8 = 2;
 
 #[derive(clap::Args)]
 pub struct SourceArg {
-    /// An RDB, AOF, JSONL or snapshot file, an AOF folder, a data folder, a repository, or - for standard input
+    /// An RDB, AOF, JSONL or snapshot file, an AOF folder, a data folder, a repository, a redis:// URL, or - for standard input
     #[arg(value_name = "SOURCE")]
     pub path: PathBuf,
     /// The source file's format, where its first bytes and its name do not say
@@ -51,6 +51,27 @@ pub struct FilterArgs {
     /// Only keys of this type
     #[arg(long = "type", value_name = "TYPE", value_parser = one_of(Kind::ALL, |kind| kind.name()))]
     kinds: Vec<Kind>,
+}
+
+#[derive(clap::Args)]
+pub struct MapArgs {
+    /// The source's database FROM is the target's database TO. Can be repeated
+    #[arg(long, value_name = "FROM:TO", value_parser = database_pair)]
+    map_db: Vec<(usize, usize)>,
+}
+
+fn database_pair(text: &str) -> Result<(usize, usize), &'static str> {
+    let number = |text: &str| text.parse::<u16>().ok().map(usize::from);
+    let pair = text.split_once(':').and_then(|(from, to)| number(from).zip(number(to)));
+    pair.ok_or("give the numbers of two databases, such as 0:3")
+}
+
+impl TryFrom<MapArgs> for DbMap {
+    type Error = TransferError;
+
+    fn try_from(args: MapArgs) -> Result<Self, TransferError> {
+        Self::new(args.map_db)
+    }
 }
 
 #[derive(clap::Args, Clone, Copy)]

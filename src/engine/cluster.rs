@@ -9,7 +9,7 @@ use super::args::{self, Keyword};
 use super::{Args, Call, Command, Error, Outcome};
 use crate::resp::number::parse_i64;
 
-const SLOTS: u16 = 16_384;
+pub const SLOTS: u16 = 16_384;
 const CROSS_SLOT: Error = Error::new("CROSSSLOT Keys in request don't hash to the same slot");
 static CRC: crc::Crc<u16> = crc::Crc::<u16>::new(&crc::CRC_16_XMODEM);
 
@@ -39,7 +39,7 @@ fn hash_tag(key: &[u8]) -> Option<&[u8]> {
     Some(&rest[..memchr::memchr(b'}', rest)?]).filter(|tag| !tag.is_empty())
 }
 
-fn slot_of(key: &[u8]) -> u16 {
+pub fn slot_of(key: &[u8]) -> u16 {
     CRC.checksum(hash_tag(key).unwrap_or(key)) % SLOTS
 }
 

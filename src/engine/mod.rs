@@ -35,6 +35,7 @@ pub use acl::{Acl, Context, Definitions, UserId};
 pub use blocking::{Block, Link, Served};
 pub use call::{Args, Call, Flow, Outcome};
 pub use clients::{Bell, Endpoints, Interruption};
+pub use cluster::{SLOTS, slot_of};
 pub use command::{Access, Command, Keys};
 pub use commands::Migration;
 pub use effects::Effects;

@@ -15,6 +15,8 @@ use crate::resp::encode;
 use crate::resp::number::parse_i64;
 
 const BUFFER_BYTES: usize = 64 << 10;
+/// A buffer that has grown past this is given back after use.
+const MAX_KEPT_BYTES: usize = 1 << 20;
 const MAX_LINE_BYTES: usize = 64 << 10;
 const MAX_NESTING: usize = 32;
 
@@ -35,6 +37,28 @@ pub enum Response {
     Bulk(Vec<u8>),
     Null,
     Array(Vec<Response>),
+}
+
+/// A reply, or one step through an array, borrowed from the connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part<'a> {
+    Status(&'a [u8]),
+    Error(&'a [u8]),
+    Integer(i64),
+    Bulk(&'a [u8]),
+    Null,
+    /// This many elements follow.
+    Array(usize),
+}
+
+impl Part<'_> {
+    /// The error of a caller that cannot go on with this reply.
+    pub fn unexpected(self) -> ClientError {
+        match self {
+            Self::Error(text) => ClientError::Refused(String::from_utf8_lossy(text).into()),
+            _ => ClientError::Protocol("a reply is of the wrong type"),
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -60,6 +84,8 @@ pub enum ClientError {
 pub struct Client {
     stream: Stream,
     queued: Vec<u8>,
+    /// The line or string that was last read.
+    received: Vec<u8>,
     pub timeout: Duration,
 }
 
@@ -83,7 +109,7 @@ impl Client {
 
     pub fn over(transport: Box<dyn Transport>, timeout: Duration) -> Self {
         let stream = BufReader::with_capacity(BUFFER_BYTES, transport);
-        Self { stream, queued: Vec::new(), timeout }
+        Self { stream, queued: Vec::new(), received: Vec::new(), timeout }
     }
 
     pub async fn authenticate(&mut self, credentials: &Credentials) -> Result<(), ClientError> {
@@ -119,31 +145,28 @@ impl Client {
             within(self.timeout, self.stream.write_all(chunk)).await?;
         }
         self.queued.clear();
-        self.queued.shrink_to(16 * BUFFER_BYTES);
+        self.queued.shrink_to(MAX_KEPT_BYTES);
         within(self.timeout, self.stream.flush()).await
     }
 
     /// The reply to the oldest unanswered command.
     pub async fn receive(&mut self) -> Result<Response, ClientError> {
-        self.flush().await?;
         // The arrays that are open, each with its length.
         let mut open: Vec<(Vec<Response>, usize)> = Vec::new();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         loop {
-            let line = self.read_line().await?;
-            let text = || String::from_utf8_lossy(&line[1..]).into_owned();
-            let mut response = match (line[0], parse_i64(&line[1..])) {
-                (b'+', _) => Response::Status(text()),
-                (b'-', _) => Response::Error(text()),
-                (b':', Some(value)) => Response::Integer(value),
-                (b'$' | b'*', Some(-1)) => Response::Null,
-                (b'$', Some(len @ 0..)) => Response::Bulk(self.read_bulk(len as usize).await?),
-                (b'*', Some(0)) => Response::Array(Vec::new()),
-                (b'*', Some(len @ 1..)) if open.len() < MAX_NESTING => {
-                    open.push((Vec::new(), len as usize));
+            let mut response = match self.receive_part().await? {
+                Part::Status(line) => Response::Status(text(line)),
+                Part::Error(line) => Response::Error(text(line)),
+                Part::Integer(value) => Response::Integer(value),
+                Part::Bulk(bytes) => Response::Bulk(bytes.into()),
+                Part::Null => Response::Null,
+                Part::Array(0) => Response::Array(Vec::new()),
+                Part::Array(len) if open.len() < MAX_NESTING => {
+                    open.push((Vec::new(), len));
                     continue;
                 }
-                (b'*', Some(1..)) => return Err(ClientError::Protocol("arrays nest too deeply")),
-                _ => return Err(ClientError::Protocol("a reply starts with an invalid line")),
+                Part::Array(_) => return Err(ClientError::Protocol("arrays nest too deeply")),
             };
             loop {
                 let Some((items, _)) = open.last_mut() else { return Ok(response) };
@@ -156,24 +179,48 @@ impl Client {
         }
     }
 
+    /// Like `receive`, but it allocates nothing, and an array's elements come by further calls.
+    #[inline]
+    pub async fn receive_part(&mut self) -> Result<Part<'_>, ClientError> {
+        if !self.queued.is_empty() {
+            self.flush().await?;
+        }
+        self.receive_line().await?;
+        Ok(match (self.received[0], parse_i64(&self.received[1..])) {
+            (b'+', _) => Part::Status(&self.received[1..]),
+            (b'-', _) => Part::Error(&self.received[1..]),
+            (b':', Some(value)) => Part::Integer(value),
+            (b'$' | b'*', Some(-1)) => Part::Null,
+            (b'$', Some(len @ 0..)) => Part::Bulk(self.read_bulk(len as usize).await?),
+            (b'*', Some(len @ 0..)) => Part::Array(len as usize),
+            _ => return Err(ClientError::Protocol("a reply starts with an invalid line")),
+        })
+    }
+
+    /// The next part, which must be an integer. After an error, the rest of a reply may be unread.
+    #[inline]
+    pub async fn receive_integer(&mut self) -> Result<i64, ClientError> {
+        let part = self.receive_part().await?;
+        if let Part::Integer(value) = part { Ok(value) } else { Err(part.unexpected()) }
+    }
+
+    /// Like `receive_integer`, for a string.
+    #[inline]
+    pub async fn receive_bulk(&mut self) -> Result<&[u8], ClientError> {
+        let part = self.receive_part().await?;
+        if let Part::Bulk(bytes) = part { Ok(bytes) } else { Err(part.unexpected()) }
+    }
+
+    /// Like `receive_integer`, for the length of an array.
+    pub async fn receive_array(&mut self) -> Result<usize, ClientError> {
+        let part = self.receive_part().await?;
+        if let Part::Array(len) = part { Ok(len) } else { Err(part.unexpected()) }
+    }
+
     /// The next line that is not empty, without its ending. A primary sends empty ones while it
     /// prepares a snapshot.
     pub async fn read_line(&mut self) -> Result<Vec<u8>, ClientError> {
-        let mut line = Vec::new();
-        while line.len() <= MAX_LINE_BYTES {
-            let received = self.fill().await?;
-            let end = memchr::memchr(b'\n', received);
-            let used = end.map_or(received.len(), |end| end + 1);
-            line.extend_from_slice(&received[..end.unwrap_or(used)]);
-            self.stream.consume(used);
-            if end.is_some() {
-                line.pop_if(|last| *last == b'\r');
-                if !line.is_empty() {
-                    return Ok(line);
-                }
-            }
-        }
-        Err(ClientError::Protocol("a line is too long"))
+        self.receive_line().await.map(|()| self.received.clone())
     }
 
     /// For what is not a reply, such as a snapshot or the replication stream.
@@ -181,29 +228,49 @@ impl Client {
         &mut self.stream
     }
 
-    async fn read_bulk(&mut self, len: usize) -> Result<Vec<u8>, ClientError> {
-        let mut bytes = Vec::new();
-        while bytes.len() < len + 2 {
-            let received = self.fill().await?;
-            let used = received.len().min(len + 2 - bytes.len());
-            bytes.extend_from_slice(&received[..used]);
+    #[inline]
+    async fn receive_line(&mut self) -> Result<(), ClientError> {
+        self.received.clear();
+        self.received.shrink_to(MAX_KEPT_BYTES);
+        while self.received.len() <= MAX_LINE_BYTES {
+            if self.stream.buffer().is_empty() {
+                self.fill().await?;
+            }
+            let buffered = self.stream.buffer();
+            let end = buffered.iter().position(|&byte| byte == b'\n');
+            let used = end.map_or(buffered.len(), |end| end + 1);
+            self.received.extend_from_slice(&buffered[..end.unwrap_or(used)]);
             self.stream.consume(used);
+            if end.is_some() {
+                self.received.pop_if(|last| *last == b'\r');
+                if !self.received.is_empty() {
+                    return Ok(());
+                }
+            }
         }
-        if !bytes.ends_with(b"\r\n") {
-            return Err(ClientError::Protocol("a string is longer than it says"));
-        }
-        bytes.truncate(len);
-        Ok(bytes)
+        Err(ClientError::Protocol("a line is too long"))
     }
 
-    /// At least one byte.
-    async fn fill(&mut self) -> Result<&[u8], ClientError> {
-        if self.stream.buffer().is_empty()
-            && within(self.timeout, self.stream.fill_buf()).await?.is_empty()
-        {
-            return Err(ClientError::Closed);
+    #[inline]
+    async fn read_bulk(&mut self, len: usize) -> Result<&[u8], ClientError> {
+        self.received.clear();
+        while self.received.len() < len + 2 {
+            if self.stream.buffer().is_empty() {
+                self.fill().await?;
+            }
+            let buffered = self.stream.buffer();
+            let used = buffered.len().min(len + 2 - self.received.len());
+            self.received.extend_from_slice(&buffered[..used]);
+            self.stream.consume(used);
         }
-        Ok(self.stream.buffer())
+        let bytes = self.received.strip_suffix(b"\r\n");
+        bytes.ok_or(ClientError::Protocol("a string is longer than it says"))
+    }
+
+    /// Waits for at least one byte.
+    async fn fill(&mut self) -> Result<(), ClientError> {
+        let is_closed = within(self.timeout, self.stream.fill_buf()).await?.is_empty();
+        if is_closed { Err(ClientError::Closed) } else { Ok(()) }
     }
 }
 

@@ -14,6 +14,7 @@ pub enum Format {
     Jsonl,
     Snapshot,
     Folder,
+    Server,
 }
 
 impl Format {
@@ -27,6 +28,7 @@ impl Format {
             Self::Jsonl => "jsonl",
             Self::Snapshot => "snapshot",
             Self::Folder => "folder",
+            Self::Server => "server",
         }
     }
 

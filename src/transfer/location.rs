@@ -1,6 +1,5 @@
 //! Where a source is, and what it is.
 
-use std::cell::Cell;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -8,10 +7,14 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::Mutex;
+
 use super::folder::{self, LaterWrites};
 use super::new_file::parent_of;
 use super::source::{Data, Source, read_keyspace};
-use super::{Format, MAX_DATABASES, PIPE, Progress, Sink, TransferError, aof, jsonl, rdb};
+use super::{
+    Format, MAX_DATABASES, PIPE, Progress, Server, ServerUrl, Sink, TransferError, aof, jsonl, rdb,
+};
 use crate::disk::{Disk, Mapped, ReadError};
 use crate::keyspace::Keyspace;
 use crate::snapshot::Snapshot;
@@ -32,12 +35,13 @@ enum Place {
     /// Kept open, so that every pass reads the same file even if a server replaces it.
     File(File),
     /// Can be read once.
-    Pipe(Cell<Option<Box<dyn Read>>>),
+    Pipe(Mutex<Option<Box<dyn Read + Send>>>),
     /// The manifest of an AOF in several files.
     Manifest,
     Folder(Disk),
     /// A past moment of a folder or a repository, with its notes. Can be opened once.
-    Past(Cell<Option<Box<Past>>>),
+    Past(Mutex<Option<Box<Past>>>),
+    Server(Server),
 }
 
 impl Location {
@@ -50,6 +54,9 @@ impl Location {
                 .try_clone_to_owned()
                 .map_err(TransferError::io("read", name))?;
             Self::of_file(name, input.into(), format)
+        } else if Server::is_named_by(path) {
+            let url = ServerUrl::parse(&path.to_string_lossy()).map_err(TransferError::Refused)?;
+            Server::discover(url).map(Self::of_server)
         } else if path.is_dir() {
             Self::of_folder(path)
         } else if aof::is_manifest(path) {
@@ -57,6 +64,18 @@ impl Location {
         } else {
             Self::of_file(path, File::open(path).map_err(TransferError::io("open", path))?, format)
         }
+    }
+
+    pub fn of_server(server: Server) -> Self {
+        Self {
+            path: server.to_string().into(),
+            format: Format::Server,
+            place: Place::Server(server),
+        }
+    }
+
+    pub fn server(&self) -> Option<&Server> {
+        if let Place::Server(server) = &self.place { Some(server) } else { None }
     }
 
     /// A past moment of the folder or repository `name`.
@@ -69,7 +88,7 @@ impl Location {
     }
 
     fn of_past(name: &str, data: Data, notes: Vec<String>) -> Self {
-        let place = Place::Past(Cell::new(Some(Box::new((data, notes)))));
+        let place = Place::Past(Mutex::new(Some(Box::new((data, notes)))));
         Self { path: name.into(), format: Format::Folder, place }
     }
 
@@ -89,7 +108,7 @@ impl Location {
         })?;
         let place = match file.metadata().is_ok_and(|it| it.is_file()) {
             true => Place::File(file),
-            false => Place::Pipe(Cell::new(Some(Box::new(io::Cursor::new(start).chain(file))))),
+            false => Place::Pipe(Mutex::new(Some(Box::new(io::Cursor::new(start).chain(file))))),
         };
         let location = Self { path: path.into(), format, place };
         if format == Format::Snapshot { location.rereadable() } else { Ok(location) }
@@ -125,7 +144,7 @@ impl Location {
     /// Copies a pipe to a temporary file, so that it can be read more than once.
     pub fn rereadable(self) -> Result<Self, TransferError> {
         let Place::Pipe(pipe) = &self.place else { return Ok(self) };
-        let Some(mut pipe) = pipe.take() else { return Ok(self) };
+        let Some(mut pipe) = pipe.lock().take() else { return Ok(self) };
         let copy =
             tempfile::tempfile().and_then(|mut file| io::copy(&mut pipe, &mut file).map(|_| file));
         let copy = copy.map_err(TransferError::io("make a temporary copy of", &self.path))?;
@@ -138,6 +157,7 @@ impl Location {
             Place::File(_) | Place::Pipe(_) => refuse_if_same(&self.path, out, out),
             Place::Manifest => refuse_output_among(parent_of(&self.path), out),
             Place::Folder(_) | Place::Past(_) => refuse_output_among(&self.path, out),
+            Place::Server(_) => Ok(()),
         }
     }
 
@@ -147,9 +167,10 @@ impl Location {
         let data = match (&self.place, self.format) {
             (Place::Past(past), _) => {
                 let data;
-                (data, notes) = *past.take().expect("a past moment is opened once");
+                (data, notes) = *past.lock().take().expect("a past moment is opened once");
                 data
             }
+            (Place::Server(_), _) => Data::Served(Box::default()),
             (Place::Folder(disk), _) => folder::open(disk.clone(), progress, &mut notes)?,
             (_, Format::Snapshot) => Data::Snapshot(self.snapshot(Snapshot::open)?),
             (_, Format::Aof) => Data::Replayed(aof::replay(self, progress)?),
@@ -163,6 +184,11 @@ impl Location {
     pub fn survey(&self, progress: &Progress) -> Result<Vec<ReadError>, TransferError> {
         Ok(match &self.place {
             Place::Folder(disk) => folder::survey(disk, progress)?,
+            Place::Server(server) => {
+                return Err(TransferError::Refused(format!(
+                    "{server} is a server, and only files can be checked. Name its data folder."
+                )));
+            }
             _ if self.format == Format::Snapshot => self
                 .snapshot(Snapshot::open)
                 .and_then(|it| it.verify(&progress.loaded_bytes))
@@ -225,10 +251,11 @@ impl Location {
                 { file }.rewind().and_then(|()| Ok(metered(file, file.metadata()?.len(), progress)))
             }
             Place::Pipe(pipe) => pipe
+                .lock()
                 .take()
                 .map(|it| metered(it, 0, progress))
                 .ok_or(io::ErrorKind::NotSeekable.into()),
-            Place::Manifest | Place::Folder(_) | Place::Past(_) => {
+            Place::Manifest | Place::Folder(_) | Place::Past(_) | Place::Server(_) => {
                 Err(io::ErrorKind::IsADirectory.into())
             }
         };

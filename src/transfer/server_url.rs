@@ -13,6 +13,7 @@ use crate::config::Tls;
 const DEFAULT_PORT: u16 = 6379;
 const SYSTEM_AUTHORITIES: &str = "/etc/ssl/certs";
 
+#[derive(Clone)]
 pub struct ServerUrl {
     host: String,
     port: u16,
@@ -49,6 +50,12 @@ impl ServerUrl {
         }
         let credentials = password.map(|password| Credentials { user, password });
         Ok(Self { host, port: url.port().unwrap_or(DEFAULT_PORT), credentials, tls })
+    }
+
+    /// Another node of the same cluster, reached in the same way. An empty host is this one's.
+    pub fn beside(&self, host: &str, port: u16) -> Self {
+        let host = if host.is_empty() { &self.host } else { host };
+        Self { host: host.into(), port, ..self.clone() }
     }
 
     /// Connects and authenticates.

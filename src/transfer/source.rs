@@ -9,6 +9,9 @@ use crate::interop::{Dialect, Needs};
 use crate::keyspace::{Keyspace, Libraries};
 use crate::snapshot::Snapshot;
 
+const NO_SNAPSHOT: &str = "A server is read key by key, so writes made meanwhile may be missing. \
+                           `perdure backup` takes one exact moment.";
+
 pub struct Source<'a> {
     location: &'a Location,
     data: Data,
@@ -24,6 +27,8 @@ pub(super) enum Data {
     Snapshot(Snapshot),
     Loaded(Box<Keyspace>),
     Replayed(aof::Replayed),
+    /// The part of the location's server that is wanted.
+    Served(Box<Filter>),
 }
 
 impl<'a> Source<'a> {
@@ -37,6 +42,15 @@ impl<'a> Source<'a> {
             }
         }
         Self { location, data, family: Family::Redis, notes, forgiven }
+    }
+
+    /// Says that only what passes `filter` is wanted, which spares a server the rest. Other
+    /// sources still hand out everything.
+    pub fn narrowed(mut self, filter: &Filter) -> Self {
+        if let Data::Served(wanted) = &mut self.data {
+            **wanted = filter.clone();
+        }
+        self
     }
 
     /// What its user should know. It is complete after a read.
@@ -55,6 +69,17 @@ impl<'a> Source<'a> {
             Data::Jsonl => jsonl::read(self.location.reader(progress)?, path, sink, None),
             Data::Loaded(keyspace) => read_keyspace(keyspace, sink),
             Data::Replayed(replayed) => replayed.read(sink),
+            Data::Served(wanted) => {
+                let server = self.location.server().expect("it was opened as one");
+                let mut reader = server.reader()?;
+                reader.read_all(wanted, progress, sink)?;
+                self.notes = reader.notes();
+                self.notes.push(NO_SNAPSHOT.into());
+                if matches!(server.dialects.general, Dialect::Valkey8 | Dialect::Valkey9) {
+                    self.family = Family::Valkey;
+                }
+                Ok(())
+            }
             Data::Snapshot(snapshot) => {
                 progress.total_bytes.fetch_add(snapshot.file_bytes(), Relaxed);
                 read_libraries(&snapshot.summary.libraries, sink)?;
@@ -67,7 +92,7 @@ impl<'a> Source<'a> {
     }
 
     /// Reads the source to find the dialect that the most servers load and that loses nothing.
-    /// Where the families differ it is Redis's, except for one of Valkey's RDBs.
+    /// Where the families differ it is Redis's, except for a Valkey and its RDBs.
     pub fn widest_dialect(
         &mut self,
         filter: &Filter,

@@ -2,14 +2,11 @@
 
 use super::compact::Item;
 use crate::config::Encodings;
-use crate::value::hash::{Entry, Hash};
+use crate::value::hash::{Entry, Hash, MAX_DEADLINE_MS};
 use crate::value::list::{End, List};
 use crate::value::set::Set;
 use crate::value::sorted_set::SortedSet;
 use crate::value::{Kind, Malformed, Value};
-
-/// The latest that Redis lets a field expire, in the year 4199. Valkey's later ones become this.
-const MAX_FIELD_DEADLINE_MS: u64 = (1 << 46) - 1;
 
 #[derive(Default)]
 pub struct Elements {
@@ -58,7 +55,8 @@ impl Elements {
         if deadline_ms.is_some_and(|it| i64::try_from(it).is_err()) {
             return Err(Malformed("the deadline of a hash field is out of range"));
         }
-        self.deadlines.push(deadline_ms.map(|it| it.clamp(1, MAX_FIELD_DEADLINE_MS)));
+        // Valkey allows later ones.
+        self.deadlines.push(deadline_ms.map(|it| it.clamp(1, MAX_DEADLINE_MS)));
         Ok(())
     }
 

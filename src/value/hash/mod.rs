@@ -20,6 +20,9 @@ use super::packing::{self, REPACK_BYTES};
 use super::{Layout, Malformed, Owned, Parts, View};
 use crate::config::Encodings;
 
+/// The latest that Redis lets a field expire, in the year 4199.
+pub const MAX_DEADLINE_MS: u64 = (1 << 46) - 1;
+
 pub type Hash = Owned<PagedHash>;
 pub type HashView<'a> = View<'a, PagedHash>;
 

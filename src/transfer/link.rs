@@ -1,0 +1,64 @@
+//! A connection to a server, for code that blocks.
+//!
+//! It has a runtime of its own, so it must not be used or dropped inside another one.
+
+use std::fmt;
+use std::time::Duration;
+
+use tokio::runtime::{Builder, Runtime};
+
+use super::client::{Client, ClientError, Response};
+use super::{ServerUrl, TransferError};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Link {
+    pub client: Client,
+    runtime: Runtime,
+    name: String,
+}
+
+impl Link {
+    pub fn connect(url: &ServerUrl) -> Result<Self, TransferError> {
+        let name = url.to_string();
+        let runtime = Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| failure(&name, &error.into()))?;
+        let client = runtime.block_on(url.connect(TIMEOUT)).map_err(|it| failure(&name, &it))?;
+        Ok(Self { client, runtime, name })
+    }
+
+    /// Waits for `work`, and puts the server's name to its error.
+    pub fn run<T>(
+        &mut self,
+        work: impl AsyncFnOnce(&mut Client) -> Result<T, ClientError>,
+    ) -> Result<T, TransferError> {
+        self.runtime.block_on(work(&mut self.client)).map_err(|error| self.failed(&error))
+    }
+
+    /// Runs one command, once all earlier ones are answered. An error reply is an error.
+    pub fn call(&mut self, args: &[impl AsRef<[u8]>]) -> Result<Response, TransferError> {
+        self.run(async |client| client.call(args).await)
+    }
+
+    /// The text that `INFO` gives for a section.
+    pub fn info(&mut self, section: &str) -> Result<String, TransferError> {
+        match self.call(&["INFO", section])? {
+            Response::Bulk(text) => Ok(String::from_utf8_lossy(&text).into_owned()),
+            _ => Err(self.failed(&ClientError::Protocol("INFO has no such reply"))),
+        }
+    }
+
+    pub fn failed(&self, error: &ClientError) -> TransferError {
+        failure(&self.name, error)
+    }
+}
+
+fn failure(name: &str, error: &ClientError) -> TransferError {
+    TransferError::Refused(format!("cannot use {name}: {error}"))
+}
+
+impl fmt::Display for Link {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.name)
+    }
+}

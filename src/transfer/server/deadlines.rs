@@ -1,0 +1,82 @@
+//! Asks for the exact deadlines of keys, also of a server that only tells the time left.
+
+use crate::resp::number::parse_i64;
+use crate::transfer::client::{Client, ClientError, Response};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Life {
+    Gone,
+    Until(Option<u64>),
+}
+
+impl Life {
+    /// From the reply of `PEXPIRETIME`, `PTTL` or the like, which counts from `origin_ms`.
+    pub fn of(reply: i64, origin_ms: u64) -> Self {
+        match u64::try_from(reply) {
+            Ok(ms) => Self::Until(Some(origin_ms.saturating_add(ms).clamp(1, i64::MAX as u64))),
+            Err(_) if reply == -1 => Self::Until(None),
+            Err(_) => Self::Gone,
+        }
+    }
+}
+
+pub fn queue_absolute(client: &mut Client, names: &[&[u8]]) {
+    names.iter().for_each(|name| client.queue(&[b"PEXPIRETIME", *name]));
+}
+
+pub async fn receive_absolute(client: &mut Client, count: usize) -> Result<Vec<Life>, ClientError> {
+    let mut lives = Vec::with_capacity(count);
+    for _ in 0..count {
+        lives.push(Life::of(client.receive_integer().await?, 0));
+    }
+    Ok(lives)
+}
+
+/// A `PTTL` between two `TIME`s of the same millisecond is exact. The others are asked again.
+pub async fn ask_relative(client: &mut Client, names: &[&[u8]]) -> Result<Vec<Life>, ClientError> {
+    const KEYS_PER_TIME: usize = 32;
+    const MAX_ROUNDS: usize = 200;
+    let mut lives = vec![Life::Gone; names.len()];
+    let mut unsure: Vec<_> = (0..names.len()).collect();
+    for round in 0..MAX_ROUNDS {
+        if unsure.is_empty() {
+            return Ok(lives);
+        }
+        let asked = std::mem::take(&mut unsure);
+        let groups = asked.chunks(if round == 0 { KEYS_PER_TIME } else { 1 });
+        client.queue(&["TIME"]);
+        for group in groups.clone() {
+            group.iter().for_each(|&index| client.queue(&[b"PTTL", names[index]]));
+            client.queue(&["TIME"]);
+        }
+        let mut before_ms = receive_time(client).await?;
+        for group in groups {
+            for &index in group {
+                lives[index] = Life::of(client.receive_integer().await?, before_ms);
+            }
+            let after_ms = receive_time(client).await?;
+            if std::mem::replace(&mut before_ms, after_ms) != after_ms {
+                unsure
+                    .extend(group.iter().filter(|&&it| matches!(lives[it], Life::Until(Some(_)))));
+            }
+        }
+    }
+    Err(ClientError::Protocol("it is too slow to tell an exact deadline"))
+}
+
+async fn receive_time(client: &mut Client) -> Result<u64, ClientError> {
+    let number = |text| u64::try_from(parse_i64(text)?).ok();
+    let time_ms = match &client.receive().await? {
+        Response::Error(text) => return Err(ClientError::Refused(text.clone())),
+        Response::Array(parts) => match &parts[..] {
+            [Response::Bulk(seconds), Response::Bulk(micros)] => {
+                number(seconds).zip(number(micros)).and_then(|(seconds, micros)| {
+                    seconds.checked_mul(1000)?.checked_add(micros / 1000)
+                })
+            }
+            _ => None,
+        },
+        _ => None,
+    };
+    time_ms.ok_or(ClientError::Protocol("TIME has no such reply"))
+}

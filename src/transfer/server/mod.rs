@@ -1,0 +1,96 @@
+//! A running Redis, Valkey or Perdure, or a whole cluster of them, as a source.
+//!
+//! - Only commands that read are sent, and none that keeps the server busy for long.
+//! - It is no snapshot: each key is as it was when its turn came. A key that exists from the start
+//!   of a read to its end is handed out exactly once, and no other key twice.
+
+mod cluster;
+mod deadlines;
+mod node;
+mod pieces;
+mod reader;
+
+use std::fmt;
+use std::path::Path;
+
+use cluster::Slots;
+pub use reader::KeyReader;
+
+use super::client::ClientError;
+use super::dialects::Dialects;
+use super::{Link, ServerUrl, TransferError, now_ms};
+
+#[derive(Clone)]
+pub struct Server {
+    /// As its user named it.
+    pub url: ServerUrl,
+    /// Where the keys are: `url` itself, unless it is one node of a cluster.
+    pub primaries: Vec<ServerUrl>,
+    pub is_cluster: bool,
+    pub dialects: Dialects,
+    slots: Slots,
+    /// How far its clock is ahead of this machine's.
+    clock_lead_ms: i64,
+}
+
+impl Server {
+    /// Whether an argument is meant as a server. A repository's URL must be ruled out first.
+    pub fn is_named_by(argument: &Path) -> bool {
+        argument.to_string_lossy().contains("://")
+    }
+
+    /// Connects, and finds out what is there.
+    pub fn discover(url: ServerUrl) -> Result<Self, TransferError> {
+        let mut link = Link::connect(&url)?;
+        let info = link.info("default")?;
+        let says = |fact: &str| info.lines().any(|line| line == fact);
+        let refusal = |problem: &str| Err(TransferError::Refused(format!("{url} {problem}.")));
+        if says("redis_mode:sentinel") || says("server_mode:sentinel") {
+            return refusal("is a Sentinel. Name the primary that it watches");
+        }
+        if says("loading:1") {
+            return refusal("is still loading its data. Try again when it has");
+        }
+        let dialects = Dialects::announced_in(&info);
+        let dialects =
+            dialects.ok_or_else(|| link.failed(&ClientError::Protocol("INFO gives no version")))?;
+        let clock_us = info.lines().find_map(|line| line.strip_prefix("server_time_usec:"));
+        let clock_us = clock_us.and_then(|text| text.parse::<i64>().ok());
+        let clock_lead_ms = clock_us.map_or(0, |it| it / 1000 - now_ms().cast_signed());
+        let is_cluster = says("cluster_enabled:1");
+        let (primaries, slots) = match is_cluster {
+            true => cluster::ask(&mut link, &url)?,
+            false => (vec![url.clone()], Slots::default()),
+        };
+        Ok(Self { url, primaries, is_cluster, dialects, slots, clock_lead_ms })
+    }
+
+    /// The index in `primaries` of the one that holds a key of this name.
+    #[inline]
+    pub fn primary_of(&self, name: &[u8]) -> usize {
+        if self.primaries.len() == 1 { 0 } else { self.slots.owner_of(name) }
+    }
+
+    /// The time by its clock, which is the one that its keys expire by.
+    pub fn now_ms(&self) -> u64 {
+        now_ms().saturating_add_signed(self.clock_lead_ms)
+    }
+
+    pub fn reader(&self) -> Result<KeyReader<'_>, TransferError> {
+        KeyReader::connect(self)
+    }
+
+    /// Fails if slots have changed hands, since their keys may then have been passed over.
+    fn confirm_slots(&self) -> Result<(), TransferError> {
+        if !self.is_cluster || Self::discover(self.url.clone())?.slots == self.slots {
+            return Ok(());
+        }
+        Err(TransferError::Refused(format!("{self}: {}", cluster::SLOTS_MOVED)))
+    }
+}
+
+impl fmt::Display for Server {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.url.fmt(out)
+    }
+}

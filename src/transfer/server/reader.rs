@@ -1,0 +1,180 @@
+//! Reads all the keys of a server or a cluster, or some by name.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Server;
+use super::node::Node;
+use crate::interop::{Needs, dump};
+use crate::transfer::client::{Client, ClientError, Response};
+use crate::transfer::{Filter, Item, Progress, Records, Sink, Spill, TransferError};
+
+/// How many keys are asked for at once. A server spends about a millisecond on them.
+const BATCH_KEYS: usize = 2_000;
+const BATCH_NAME_BYTES: usize = 256 << 10;
+
+pub struct KeyReader<'a> {
+    server: &'a Server,
+    /// One for each of the server's primaries.
+    nodes: Vec<Node>,
+}
+
+impl<'a> KeyReader<'a> {
+    pub(super) fn connect(server: &'a Server) -> Result<Self, TransferError> {
+        let nodes = server.primaries.iter().map(|url| Node::connect(url, server));
+        Ok(Self { server, nodes: nodes.collect::<Result<_, _>>()? })
+    }
+
+    /// Hands `sink` the libraries, and then the keys, that pass the filter's databases and globs.
+    pub fn read_all(
+        &mut self,
+        filter: &Filter,
+        progress: &Progress,
+        sink: &mut dyn Sink,
+    ) -> Result<(), TransferError> {
+        if filter.passes(Item::Library(&[])) {
+            self.read_libraries(sink)?;
+        }
+        for db in self.databases()?.into_iter().filter(|&db| filter.passes_database(db)) {
+            // SCAN may give a name twice, so all are gathered before any is read.
+            let (all, mut batch, mut count) = (self.list(db, filter)?, Records::default(), 0);
+            let mut read = |batch: &mut Records| {
+                let names: Vec<_> = batch.iter().map(|(name, _)| name).collect();
+                progress.loaded_bytes.fetch_add(self.read_batch(db, &names, sink)?, Relaxed);
+                batch.clear();
+                Ok::<_, TransferError>(())
+            };
+            all.visit(|name, _, is_repeat| {
+                if !is_repeat {
+                    batch.push(name, &[]);
+                    count += 1;
+                }
+                if count == BATCH_KEYS || batch.byte_len() >= BATCH_NAME_BYTES {
+                    read(&mut batch)?;
+                    count = 0;
+                }
+                Ok(())
+            })?;
+            read(&mut batch)?;
+        }
+        self.server.confirm_slots()
+    }
+
+    /// Hands `sink` those of the named keys that exist, in any order.
+    pub fn read_keys(
+        &mut self,
+        db: usize,
+        names: &[impl AsRef<[u8]>],
+        sink: &mut dyn Sink,
+    ) -> Result<(), TransferError> {
+        names.chunks(BATCH_KEYS).try_for_each(|names| {
+            let names: Vec<_> = names.iter().map(AsRef::as_ref).collect();
+            self.read_batch(db, &names, sink).map(drop)
+        })
+    }
+
+    /// Each node of a cluster has libraries of its own. Those that are the same come once.
+    pub fn read_libraries(&mut self, sink: &mut dyn Sink) -> Result<(), TransferError> {
+        if self.server.dialects.general.check(Needs::FUNCTIONS).is_err() {
+            return Ok(());
+        }
+        let mut libraries = BTreeSet::new();
+        for node in &mut self.nodes {
+            libraries.extend(node.link.run(libraries_of)?);
+        }
+        libraries.iter().try_for_each(|code| sink.put(Item::Library(code)))
+    }
+
+    /// What its user should know.
+    pub fn notes(&self) -> Vec<String> {
+        let blind = self.nodes.iter().filter(|node| !node.abilities.tells_sizes);
+        let note = |node: &Node| {
+            format!("{} refuses MEMORY USAGE, so large values were read in one piece.", node.link)
+        };
+        blind.map(note).collect()
+    }
+
+    /// Those that hold keys.
+    fn databases(&mut self) -> Result<BTreeSet<usize>, TransferError> {
+        let number = |line: &str| line.strip_prefix("db")?.split_once(':')?.0.parse::<u16>().ok();
+        // A server that fails to list its databases must not pass for an empty one.
+        let mut databases = BTreeSet::from([0]);
+        for node in &mut self.nodes {
+            databases
+                .extend(node.link.info("keyspace")?.lines().filter_map(number).map(usize::from));
+        }
+        Ok(databases)
+    }
+
+    fn list(&mut self, db: usize, filter: &Filter) -> Result<Spill, TransferError> {
+        let (mut all, mut page) = (Spill::default(), Records::default());
+        let glob = if let [only] = &filter.globs[..] { only.as_slice() } else { b"*" };
+        for node in &mut self.nodes {
+            let mut has_more = node.select(db)?;
+            if has_more {
+                queue_scan(&mut node.link.client, b"0", glob);
+            }
+            while has_more {
+                has_more = node.link.run(async |client| scan(client, glob, &mut page).await)?;
+                let mut names = page.iter().filter(|(name, _)| filter.passes_name(db, name));
+                names.try_for_each(|(name, _)| all.push(name, &[]))?;
+            }
+        }
+        Ok(all)
+    }
+
+    /// Returns about how many bytes the values took.
+    fn read_batch(
+        &mut self,
+        db: usize,
+        names: &[&[u8]],
+        sink: &mut dyn Sink,
+    ) -> Result<u64, TransferError> {
+        let (mut by_node, mut bytes) = (vec![Vec::new(); self.nodes.len()], 0u64);
+        names.iter().for_each(|&name| by_node[self.server.primary_of(name)].push(name));
+        for (node, names) in self.nodes.iter_mut().zip(by_node) {
+            if !names.is_empty() && node.select(db)? {
+                bytes = bytes.saturating_add(node.read(&names, sink)?);
+            }
+        }
+        Ok(bytes)
+    }
+}
+
+fn queue_scan(client: &mut Client, cursor: &[u8], glob: &[u8]) {
+    let mut digits = itoa::Buffer::new();
+    let count = digits.format(BATCH_KEYS).as_bytes();
+    client.queue(&[b"SCAN", cursor, b"COUNT", count, b"MATCH", glob]);
+}
+
+/// Receives a page of names, and tells whether it has asked for another.
+async fn scan(client: &mut Client, glob: &[u8], page: &mut Records) -> Result<bool, ClientError> {
+    client.receive_array().await?;
+    let cursor = client.receive_bulk().await?.to_vec();
+    let has_more = cursor != b"0";
+    if has_more {
+        // It leaves with the next receive, so the server works on it while this page is read.
+        queue_scan(client, &cursor, glob);
+    }
+    page.clear();
+    for _ in 0..client.receive_array().await? {
+        page.push(client.receive_bulk().await?, &[]);
+    }
+    Ok(has_more)
+}
+
+async fn libraries_of(client: &mut Client) -> Result<Vec<Vec<u8>>, ClientError> {
+    const UNREADABLE: ClientError = ClientError::Protocol("FUNCTION DUMP has no such reply");
+    match client.call(&["FUNCTION", "DUMP"]).await {
+        Ok(Response::Bulk(payload)) => dump::read_functions(&payload).map_err(|_| UNREADABLE),
+        Ok(_) => Err(UNREADABLE),
+        // Nobody can have loaded a library there.
+        Err(ClientError::Refused(text)) if text.starts_with("ERR unknown command") => {
+            Ok(Vec::new())
+        }
+        Err(ClientError::Refused(text)) if text.starts_with("NOPERM") => Err(ClientError::Refused(
+            format!("{text}. Allow it, or leave function libraries out with --keys '*'."),
+        )),
+        Err(error) => Err(error),
+    }
+}
