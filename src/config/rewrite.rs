@@ -36,7 +36,7 @@ impl Config {
         Ok(())
     }
 
-    fn rewritten(&self, path: &Path, text: &[u8]) -> Result<Vec<u8>, RewriteError> {
+    pub(crate) fn rewritten(&self, path: &Path, text: &[u8]) -> Result<Vec<u8>, RewriteError> {
         let mut file = Lines::new(text);
         for setting in self.differences(path, &file)? {
             let place = file.remove(setting).unwrap_or(file.lines.len());

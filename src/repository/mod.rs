@@ -12,6 +12,8 @@ mod catalog;
 mod folder;
 mod key;
 mod log;
+#[cfg(feature = "fuzzing")]
+mod memory;
 mod name;
 #[cfg(test)]
 mod tests;

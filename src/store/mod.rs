@@ -135,7 +135,7 @@ impl Store {
     }
 
     /// Loads the folder's data and starts admitting commands.
-    fn recover(&self) -> Result<Writer<'_>, StoreError> {
+    pub(crate) fn recover(&self) -> Result<Writer<'_>, StoreError> {
         let config = self.engine.lock().config.clone();
         let mut recovered = recovery::read(&self.folder, &config, &self.loading)?;
         let is_imported = self.import_or_refuse(&mut recovered, &config)?;

@@ -1,0 +1,94 @@
+//! Scripts, and the libraries that they are given.
+
+use super::values::{Client, Reply, empty_keyspace};
+use crate::config::{Config, ShutdownSave};
+use crate::engine::{Deferred, Engine, Host, Info, Migration, NoHost, SaveKind, Session, Standing};
+
+/// Kills any script that is busy.
+struct Impatient;
+
+/// The data is a script, which may not write so that it can be killed. Whatever it does, the
+/// next script must run as ever.
+pub fn lua(data: &[u8]) {
+    let mut client = Client::new(empty_keyspace());
+    let config = &mut client.engine.config;
+    (config.busy_reply_threshold_ms, config.lua_memory_limit) = (5, 4 << 20);
+    config.proto_max_bulk_len = 1 << 20;
+    client.call(&["HSET", "h", "a", "1"]);
+    client.call_with(&Impatient, &[b"EVAL_RO", data, b"1", b"h", b"a"]);
+    let next = "return redis.call('hget', KEYS[1], string.lower(ARGV[1]))";
+    assert_eq!(client.call(&["EVAL", next, "1", "h", "A"]), Reply::bulk("1"));
+}
+
+/// What is encoded must decode again.
+pub fn lua_json(data: &[u8]) {
+    assert_script_holds(
+        "local ok, text = pcall(function() return cjson.encode(cjson.decode(ARGV[1])) end)
+        if ok then cjson.decode(text) end",
+        data,
+    );
+}
+
+pub fn lua_msgpack(data: &[u8]) {
+    assert_script_holds(
+        "local ok, offset, value = pcall(cmsgpack.unpack_one, ARGV[1])
+        pcall(cmsgpack.unpack, ARGV[1])
+        if ok then pcall(cmsgpack.unpack, cmsgpack.pack(value, offset)) end",
+        data,
+    );
+}
+
+/// The first line is a format, and the rest a record.
+pub fn lua_struct(data: &[u8]) {
+    assert_script_holds(
+        "local format, record = ARGV[1]:match('([^\\n]*)\\n?(.*)')
+        pcall(struct.size, format)
+        pcall(struct.pack, format, 1, -2^63, record, 0/0, 2^64, record)
+        pcall(function() struct.pack(format, struct.unpack(format, record)) end)",
+        data,
+    );
+}
+
+fn assert_script_holds(script: &str, data: &[u8]) {
+    thread_local! {
+        /// Making an interpreter would take most of the time.
+        static CLIENT: std::cell::RefCell<Client> = Client::new(empty_keyspace()).into();
+    }
+    CLIENT.with_borrow_mut(|client| {
+        client.engine.config.lua_memory_limit = 64 << 20;
+        assert_eq!(client.call(&[b"EVAL", script.as_bytes(), b"0", data]), Reply::NullBulk);
+    });
+}
+
+impl Host for Impatient {
+    fn serve_beside_script(&self, engine: &mut Engine, _: bool) {
+        let (session, reply) = (&mut Session::new(2, true), &mut Default::default());
+        engine.run_beside_script(b"*2\r\n$6\r\nSCRIPT\r\n$4\r\nKILL\r\n", session, reply, self);
+    }
+
+    fn is_saving(&self, _: SaveKind) -> bool {
+        false
+    }
+
+    fn save(&self, kind: SaveKind) -> Deferred {
+        NoHost.save(kind)
+    }
+
+    fn last_save_ms(&self) -> u64 {
+        0
+    }
+
+    fn reconfigure(&self, _: &Config, _: &Config, _: bool) -> Option<Deferred> {
+        None
+    }
+
+    fn shut_down(&self, save: ShutdownSave, force: bool) -> Deferred {
+        NoHost.shut_down(save, force)
+    }
+
+    fn migrate(&self, migration: Migration) -> Deferred {
+        NoHost.migrate(migration)
+    }
+
+    fn describe(&self, _: &mut Info, _: &Standing) {}
+}

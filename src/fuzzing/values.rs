@@ -1,0 +1,226 @@
+//! What must hold of any data, however it came to be: commands can use it, and it comes back
+//! unchanged from every form that it is written in.
+
+#[path = "../../tests/support/content.rs"]
+#[allow(dead_code, reason = "the black-box tests use the rest")]
+mod content;
+#[path = "../../tests/support/reply.rs"]
+#[allow(dead_code, reason = "the black-box tests use the rest")]
+mod reply;
+
+use std::path::Path;
+
+use content::Content;
+pub use reply::Reply;
+use reply::quote;
+
+use crate::config::{Config, Encodings, Family};
+use crate::engine::{Engine, Flow, Host, NoHost, Plan, Replayer, Session};
+use crate::interop::{CommandWriter, Decoder, Dialect, dump};
+use crate::keyspace::{Expiry, KeyHasher, Keyspace};
+use crate::resp::{self, Limits, Parser, encode};
+use crate::transfer::{Item, Key, jsonl};
+use crate::value::{Kind, Malformed, Parts, Value, ValueRef};
+
+pub const DATABASES: usize = 16;
+pub const START_MS: u64 = 1_800_000_000_000;
+
+pub fn empty_keyspace() -> Keyspace {
+    Keyspace::new(DATABASES, KeyHasher::new(0))
+}
+
+/// Returns the replies, and what the connection should do next.
+pub fn execute(
+    engine: &mut Engine,
+    session: &mut Session,
+    reply: &mut resp::Reply,
+    host: &dyn Host,
+    args: &[impl AsRef<[u8]>],
+) -> (Vec<Reply>, Flow) {
+    let mut request = Vec::new();
+    encode::command(&mut request, args);
+    let batch = Parser::default().parse(&request, Limits::NONE, 1).unwrap();
+    let flow = engine.run(&Plan::new(&batch), session, reply, host).1;
+    let (mut bytes, mut replies) = (&reply.bytes[..], Vec::new());
+    while !bytes.is_empty() {
+        replies.push(Reply::read(&mut bytes).expect("replies are whole and well formed"));
+    }
+    reply.bytes.clear();
+    (replies, flow)
+}
+
+/// An engine with one client, whose every command gets one reply.
+pub struct Client {
+    pub engine: Engine,
+    session: Session,
+}
+
+impl Client {
+    pub fn new(keyspace: Keyspace) -> Self {
+        Self { engine: Engine::new(keyspace, Config::default()), session: Session::new(1, true) }
+    }
+
+    pub fn call(&mut self, args: &[impl AsRef<[u8]>]) -> Reply {
+        self.call_with(&NoHost, args)
+    }
+
+    pub fn call_with(&mut self, host: &dyn Host, args: &[impl AsRef<[u8]>]) -> Reply {
+        let reply = &mut resp::Reply::default();
+        let (replies, _) = execute(&mut self.engine, &mut self.session, reply, host, args);
+        let [reply] = replies.try_into().expect("there is one reply");
+        reply
+    }
+
+    fn ok(&mut self, line: &str) -> Reply {
+        let reply = self.call(&line.split(' ').collect::<Vec<_>>());
+        assert!(!reply.is_error(), "{line}: {reply:?}");
+        reply
+    }
+}
+
+/// All that a keyspace holds, expired or not.
+pub struct Data(pub Vec<(usize, Vec<u8>, Value, Option<u64>)>);
+
+impl Data {
+    pub fn of(mut keyspace: Keyspace) -> Self {
+        let mut keys = Vec::new();
+        keyspace.set_time(0, false);
+        for db in 0..keyspace.databases() {
+            keyspace.select(db);
+            let mut cursor = None;
+            while cursor != Some(0) {
+                cursor = Some(keyspace.scan(cursor.unwrap_or(0), 1000, |it| {
+                    keys.push((db, it.key().to_vec(), it.value().to_value(), it.deadline_ms()));
+                }));
+            }
+        }
+        Self(keys)
+    }
+
+    /// One key, `k`.
+    pub fn only(value: ValueRef<'_>) -> Self {
+        Self(vec![(0, b"k".into(), value.to_value(), None)])
+    }
+
+    pub fn keyspace(&self) -> Keyspace {
+        let mut keyspace = empty_keyspace();
+        for (db, key, value, deadline_ms) in &self.0 {
+            keyspace.select(*db);
+            keyspace.set(key, value.clone(), deadline_ms.map_or(Expiry::Clear, Expiry::At));
+        }
+        keyspace
+    }
+
+    /// `others` must be the same, and so must this once it is written and read in each form.
+    pub fn assert_carried(&self, others: &[(&str, &Self)]) {
+        let content = |data: &Self| Content::read(Client::new(data.keyspace()));
+        let expected = content(self);
+        let assert_same = |form: &str, found: &Self| {
+            if let Some(difference) = expected.difference(&content(found), 0) {
+                panic!("{form} changes the data: {difference}");
+            }
+        };
+        others.iter().for_each(|(form, found)| assert_same(form, found));
+        assert_same("a snapshot", &self.map(through_snapshot));
+        assert_same("DUMP", &self.map(through_dump));
+        assert_same("JSON", &self.map(through_json));
+        self.0.iter().for_each(|(_, _, value, _)| assert_commands_build(value.as_ref()));
+    }
+
+    fn map(&self, carry: fn(ValueRef<'_>) -> Value) -> Self {
+        let carried = self.0.iter().map(|it| (it.0, it.1.clone(), carry(it.2.as_ref()), it.3));
+        Self(carried.collect())
+    }
+}
+
+pub struct PartList<'a>(pub std::vec::IntoIter<&'a [u8]>);
+
+impl Parts for PartList<'_> {
+    fn next_part(&mut self) -> Result<Option<&[u8]>, Malformed> {
+        Ok(self.0.next())
+    }
+}
+
+pub fn parts_of(value: ValueRef<'_>) -> Vec<Vec<u8>> {
+    let mut parts = Vec::new();
+    match value {
+        ValueRef::Packed(_, bytes) => parts.push(bytes.to_vec()),
+        ValueRef::Paged(paged) => paged.write_parts(&mut |part| parts.push(part.to_vec())),
+    }
+    parts
+}
+
+fn through_snapshot(value: ValueRef<'_>) -> Value {
+    if let ValueRef::Packed(kind, bytes) = value {
+        kind.check_packed(bytes).expect("a snapshot loads");
+        return value.to_value();
+    }
+    let parts = parts_of(value);
+    let parts = &mut PartList(Vec::from_iter(parts.iter().map(Vec::as_slice)).into_iter());
+    Value::Paged(value.kind().read_parts(parts).expect("a snapshot loads"))
+}
+
+fn through_dump(value: ValueRef<'_>) -> Value {
+    let (mut payload, mut decoder) = (Vec::new(), Decoder::new(&Encodings::default()));
+    dump::write(&mut payload, value, Family::Redis);
+    dump::read(&payload, &mut decoder).expect("a payload loads").to_value()
+}
+
+fn through_json(value: ValueRef<'_>) -> Value {
+    let (mut line, mut found) = (Vec::new(), None);
+    jsonl::write_key(&mut line, Key { db: 0, name: b"k", value, deadline_ms: None }).unwrap();
+    let mut sink = |item: Item| {
+        if let Item::Key(key) = item {
+            found = Some(key.value.to_value());
+        }
+        Ok(())
+    };
+    jsonl::read(&line[..], Path::new(""), &mut sink, None).expect("a line loads");
+    found.expect("it holds a key")
+}
+
+/// Commands cannot say all of a stream's bookkeeping, so their result is not compared.
+fn assert_commands_build(value: ValueRef<'_>) {
+    let mut commands = Vec::new();
+    let written = CommandWriter::new(Dialect::Redis8).write(b"k", None, value, |command| {
+        commands.extend_from_slice(command);
+        Ok(())
+    });
+    written.expect("the newest dialect holds any value");
+    let replayed = Replayer::new(empty_keyspace(), &Config::default()).apply(&commands, 0, 0, 0);
+    replayed.expect("a value's commands run");
+}
+
+/// For a value that a reader has accepted from a file.
+pub fn assert_usable(value: ValueRef<'_>) {
+    let data = Data::only(value);
+    let mut client = Client::new(data.keyspace());
+    client.engine.keyspace.set_time(START_MS, true);
+    for line in uses(value.kind()).split(';').chain(["MEMORY USAGE k"]) {
+        client.call(&line.split_whitespace().collect::<Vec<_>>());
+    }
+    client.engine.sweep();
+    data.assert_carried(&[]);
+    Data::of(client.engine.keyspace).assert_carried(&[]);
+}
+
+fn uses(kind: Kind) -> &'static str {
+    match kind {
+        Kind::String => "PFCOUNT k; INCR k; APPEND k a; BITCOUNT k; SETRANGE k 9000 a",
+        Kind::List => "LINDEX k -2; LPOS k a RANK -1; LSET k 1 a; LPUSH k a; LREM k -1 a; RPOP k 2",
+        Kind::Set => "SRANDMEMBER k -3; SADD k 1; SREM k 2; SSCAN k 0; SADD k a; SPOP k 2",
+        Kind::SortedSet => {
+            "ZRANDMEMBER k -3; ZINCRBY k 1 a; ZRANK k a; ZRANGE k + - BYLEX REV; ZCOUNT k 0 9; \
+             GEOSEARCH k FROMLONLAT 0 0 BYRADIUS 9999 km; ZPOPMAX k 2"
+        }
+        Kind::Hash => {
+            "HRANDFIELD k -3; HINCRBY k a 1; HPEXPIRE k 9 FIELDS 1 a; HSCAN k 0; HDEL k b"
+        }
+        Kind::Stream => {
+            "XINFO STREAM k; XINFO GROUPS k; XINFO CONSUMERS k g; XREVRANGE k + -; XPENDING k g; \
+             XADD k * a b; XADD k IDMP p i * a b; XREADGROUP GROUP g c COUNT 2 STREAMS k >; \
+             XREADGROUP GROUP g c CLAIM 0 STREAMS k >; XREADGROUP GROUP g c STREAMS k 0; \
+             XAUTOCLAIM k g d 0 0; XPENDING k g - + 9; XTRIM k MAXLEN 2 DELREF; XINFO GROUPS k"
+        }
+    }
+}
