@@ -57,12 +57,12 @@ pub fn outcome_of(data: &[u8]) -> (Data, Vec<u8>) {
     (Data::of(server.engine.keyspace), log)
 }
 
-/// The data is a string that may be a HyperLogLog. Adding to it must never lower a register.
+/// The data is a string that may be a HyperLogLog. Elements that it has seen must change no count.
 pub fn hll(data: &[u8]) {
     let mut client = Client::new(empty_keyspace());
     client.call(&[b"SET", &b"k"[..], data]);
     let mut run = |line: &str| client.call(&line.split(' ').collect::<Vec<_>>());
-    let registers = |run: &mut dyn FnMut(&str) -> super::values::Reply| {
+    let recount = |run: &mut dyn FnMut(&str) -> super::values::Reply| {
         run("COPY k copy REPLACE");
         run("PFDEBUG TODENSE copy");
         run("PFCOUNT copy other")
@@ -70,10 +70,10 @@ pub fn hll(data: &[u8]) {
     run("PFDEBUG DECODE k");
     run("PFCOUNT k");
     run("PFADD k a b c d e f g h");
-    let count = registers(&mut run);
+    let count = recount(&mut run);
     run("PFADD other a b c");
     run("PFMERGE k other");
-    assert_eq!(registers(&mut run), count, "what it has seen changes no count");
+    assert_eq!(recount(&mut run), count);
 }
 
 pub fn words_of(line: &[u8]) -> Vec<Vec<u8>> {

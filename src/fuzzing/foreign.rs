@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::values::{Data, assert_usable};
+use super::values::{Data, assert_sound};
 use crate::config::Encodings;
 use crate::interop::{self, AofReader, Decoder, Event, Manifest, RdbReader};
 use crate::transfer::Item;
@@ -23,7 +23,7 @@ pub fn dump(data: &[u8]) {
     let payload = [data, &[0; 8]].concat();
     let _ = interop::dump::read_functions(&payload);
     if let Ok(value) = interop::dump::read(&payload, &mut Decoder::new(&Encodings::default())) {
-        assert_usable(value);
+        assert_sound(value);
     }
 }
 
@@ -64,7 +64,7 @@ pub fn manifest(data: &[u8]) {
 pub fn jsonl(data: &[u8]) {
     let mut sink = |item: Item| {
         if let Item::Key(key) = item {
-            assert_usable(key.value);
+            assert_sound(key.value);
         }
         Ok(())
     };

@@ -1,6 +1,6 @@
 //! Our own formats.
 
-use super::values::{DATABASES, Data, PartList, assert_usable};
+use super::values::{DATABASES, Data, PartList, assert_safe};
 use crate::disk::{BLOCK_BYTES, Mapped};
 use crate::log::Segment;
 use crate::repository::Repository;
@@ -34,7 +34,8 @@ pub fn snapshot(data: &[u8]) {
     if snapshot.databases() <= DATABASES {
         let loaded = snapshot.load(DATABASES, &0.into());
         assert_eq!(loaded.is_ok(), snapshot.verify(&0.into()).is_ok());
-        let _ = loaded.map(|keyspace| Data::of(keyspace).assert_carried(&[]));
+        let keys = loaded.into_iter().flat_map(|keyspace| Data::of(keyspace).0);
+        keys.for_each(|(_, _, value, _)| assert_safe(value.as_ref()));
     }
 }
 
@@ -44,7 +45,7 @@ pub fn stored(data: &[u8]) {
     let Some(kind) = Kind::from_code(form & !IS_PAGED) else { return };
     let use_unless_empty = |value: ValueRef| {
         if !value.is_vacant() {
-            assert_usable(value);
+            assert_safe(value);
         }
     };
     if form & IS_PAGED == 0 {

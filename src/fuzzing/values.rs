@@ -191,17 +191,26 @@ fn assert_commands_build(value: ValueRef<'_>) {
     replayed.expect("a value's commands run");
 }
 
-/// For a value that a reader has accepted from a file.
-pub fn assert_usable(value: ValueRef<'_>) {
-    let data = Data::only(value);
-    let mut client = Client::new(data.keyspace());
+/// For a value that a reader has accepted from another program's file.
+pub fn assert_sound(value: ValueRef<'_>) {
+    Data::only(value).assert_carried(&[]);
+    after_use(value).assert_carried(&[]);
+}
+
+/// For a value from a snapshot, whose checksums stand in for all checks that safety does not need.
+pub fn assert_safe(value: ValueRef<'_>) {
+    dump::write(&mut Vec::new(), value, Family::Redis);
+    after_use(value).map(through_snapshot);
+}
+
+fn after_use(value: ValueRef<'_>) -> Data {
+    let mut client = Client::new(Data::only(value).keyspace());
     client.engine.keyspace.set_time(START_MS, true);
     for line in uses(value.kind()).split(';').chain(["MEMORY USAGE k"]) {
         client.call(&line.split_whitespace().collect::<Vec<_>>());
     }
     client.engine.sweep();
-    data.assert_carried(&[]);
-    Data::of(client.engine.keyspace).assert_carried(&[]);
+    Data::of(client.engine.keyspace)
 }
 
 fn uses(kind: Kind) -> &'static str {
