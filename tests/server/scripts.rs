@@ -204,3 +204,28 @@ fn unpack_refuses_a_range_that_would_overflow() {
     let (_server, mut client) = connected();
     assert_fails(&mut client, "return unpack({1}, -999999999)", "too many results");
 }
+
+#[test]
+fn a_script_that_is_out_of_memory_and_of_stack_at_once_leaves_the_server_running() {
+    let server = quick().set("lua-memory-limit", "1mb").start();
+    let script = "local tables, texts, count = nil, {}, 0
+        for i = 1, 100 do texts[i] = false end
+        local function take_most() while true do tables = {tables} end end
+        local function take_rest() count = count + 1 texts[count] = string.char(count) end
+        local function dive(depth)
+            local next = coroutine.create(dive)
+            if depth == 0 then pcall(take_most) for i = 1, 9 do pcall(take_rest) end end
+            coroutine.resume(next, depth - 1)
+        end
+        for depth = 196, 200 do tables = nil collectgarbage() dive(depth) end";
+    eval(&mut server.client(), script);
+    assert_eq!(server.client().ok("PING").text(), "PONG");
+}
+
+#[test]
+fn a_script_cannot_stop_the_collector_for_later_ones() {
+    let server = quick().set("lua-memory-limit", "1mb").start();
+    let client = &mut server.client();
+    assert_eq!(eval(client, "return collectgarbage('stop')").integer(), 0);
+    assert_eq!(eval(client, "for i = 1, 1e5 do local t = {} end return 1").integer(), 1);
+}

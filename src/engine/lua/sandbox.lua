@@ -35,7 +35,7 @@ local function strict(contents)
 end
 
 local globals = {
-  _VERSION = _VERSION, assert = assert, collectgarbage = collectgarbage, error = error,
+  _VERSION = _VERSION, assert = assert, error = error,
   gcinfo = gcinfo, getmetatable = getmetatable, ipairs = ipairs, rawequal = rawequal,
   select = select, tonumber = tonumber, tostring = tostring, type = type,
   unpack = helpers.guard_range(unpack),
@@ -45,6 +45,12 @@ table.insert = guard_write(table.insert)
 -- Each coroutine counts its instructions anew, so many short ones would never be checked on.
 coroutine.create = helpers.guard_poll(coroutine.create)
 coroutine.wrap = helpers.guard_poll(coroutine.wrap)
+
+-- The collector's settings would outlast the script, and leave later ones without memory.
+local collectgarbage, fixed_settings = collectgarbage, { stop = 0, setpause = 200, setstepmul = 200 }
+function globals.collectgarbage(option, size)
+  return fixed_settings[type(option) == "string" and option:match("^%Z*")] or collectgarbage(option, size)
+end
 
 function globals.rawget(source, key) return rawget(hidden[source] or source, key) end
 

@@ -21,6 +21,9 @@ use super::native::{Native, Raise};
 /// Lua raises an error if a table outgrows 2^26 entries, which takes more than this.
 const MAX_LIMIT_BYTES: usize = 2 << 30;
 const INSTRUCTIONS_PER_POLL: c_int = 2000;
+/// Lua makes these strings where it cannot raise, and would end the process if memory were short.
+/// A string that exists already takes none.
+const LAST_RESORT_MESSAGES: [&[u8]; 2] = [b"C stack overflow", b"error in error handling"];
 const ALIGNMENT: usize = 8;
 
 pub struct Vm {
@@ -94,7 +97,13 @@ impl Vm {
             ffi::lua_sethook(state, Some(poll), ffi::LUA_MASKCOUNT, INSTRUCTIONS_PER_POLL);
             state
         };
-        Self { state, shared }
+        let mut vm = Self { state, shared };
+        let stack = &mut vm.stack(MAX_LIMIT_BYTES);
+        for message in LAST_RESORT_MESSAGES {
+            stack.push(Value::String(message));
+            stack.pop_handle();
+        }
+        vm
     }
 
     pub fn used_bytes(&self) -> usize {
