@@ -47,6 +47,13 @@ impl Error {
         Self::formatted(format_args!("ERR wrong number of arguments for '{command}' command"))
     }
 
+    /// For a subcommand, the second of `args`, that does not take the rest of them.
+    pub fn bad_subcommand(args: &[&[u8]]) -> Self {
+        let lead = b"ERR unknown subcommand or wrong number of arguments for '";
+        let (container, name) = (args[0].to_ascii_uppercase(), &args[1][..args[1].len().min(128)]);
+        Self::joined(&[lead, name, b"'. Try ", &container, b" HELP."])
+    }
+
     pub fn text(&self) -> &[u8] {
         &self.0
     }

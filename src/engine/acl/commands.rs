@@ -145,8 +145,7 @@ fn dryrun(call: &mut Call, args: Args) -> Outcome {
 /// The one argument that a subcommand may have.
 fn optional<'a>(args: Args<'a>) -> Result<Option<&'a [u8]>, Error> {
     if args.len() > 3 {
-        let lead = b"ERR unknown subcommand or wrong number of arguments for '";
-        return Err(Error::joined(&[lead, args[1], b"'. Try ACL HELP."]));
+        return Err(Error::bad_subcommand(args));
     }
     Ok(args.get(2).copied())
 }

@@ -38,14 +38,7 @@ fn debug(call: &mut Call, args: Args) -> Outcome {
                 "    Reply with this error.",
             ]);
         }
-        _ => {
-            let lead = b"ERR unknown subcommand or wrong number of arguments for '";
-            return Err(Error::joined(&[
-                lead,
-                &args[1][..args[1].len().min(128)],
-                b"'. Try DEBUG HELP.",
-            ]));
-        }
+        _ => return Err(Error::bad_subcommand(args)),
     }
     call.reply.ok();
     Ok(())

@@ -225,8 +225,7 @@ fn help(call: &mut Call, _: Args) -> Outcome {
 /// The argument `at`, which must be the last if it is there.
 fn optional_word(args: Args, at: usize) -> Result<Option<Keyword>, Error> {
     if args.len() > at + 1 {
-        let start = b"ERR unknown subcommand or wrong number of arguments for '";
-        return Err(Error::joined(&[start, args[1], b"'. Try FUNCTION HELP."]));
+        return Err(Error::bad_subcommand(args));
     }
     Ok(args.get(at).map(|word| Keyword::new(word)))
 }

@@ -36,10 +36,7 @@ fn slowlog_get(call: &mut Call, args: Args) -> Outcome {
             Ok(count @ -1..) => usize::try_from(count).unwrap_or(usize::MAX),
             _ => return Err(Error::new("ERR count should be greater than or equal to -1")),
         },
-        _ => {
-            let text = b"ERR unknown subcommand or wrong number of arguments for '";
-            return Err(Error::joined(&[text, args[1], b"'. Try SLOWLOG HELP."]));
-        }
+        _ => return Err(Error::bad_subcommand(args)),
     };
     let entries = call.stats.slowlog.entries.iter().take(count);
     call.reply.array(entries.len());

@@ -85,11 +85,7 @@ fn publish(call: &mut Call, args: Args, scope: Scope) -> Outcome {
 
 fn list(call: &mut Call, args: Args, scope: Scope) -> Outcome {
     if args.len() > 3 {
-        return Err(Error::joined(&[
-            b"ERR unknown subcommand or wrong number of arguments for '",
-            args[1],
-            b"'. Try PUBSUB HELP.",
-        ]));
+        return Err(Error::bad_subcommand(args));
     }
     let names = call.clients.subscribers(scope).keys();
     let matches =

@@ -1,6 +1,6 @@
 //! XGROUP.
 
-use super::{bad_subcommand_syntax, get, ids, initial_retention, no_such_group, open};
+use super::{get, ids, initial_retention, no_such_group, open};
 use super::{update, update_group};
 use crate::engine::args::{self, Options};
 use crate::engine::{Args, Call, Command, Error, Keys, Outcome};
@@ -44,7 +44,7 @@ fn parse_options(args: Args, is_create: bool) -> Result<(bool, Option<u64>), Err
                 ..-1 => return Err(Error::new("ERR value for ENTRIESREAD must be positive or -1")),
                 count => entries_read = count.try_into().ok(),
             },
-            _ => return Err(bad_subcommand_syntax("XGROUP", args)),
+            _ => return Err(Error::bad_subcommand(args)),
         }
     }
     Ok((may_create, entries_read))
@@ -62,7 +62,7 @@ fn create(call: &mut Call, args: Args) -> Outcome {
         let last_id = stream.existing().map(|stream| stream.entries.last_id);
         let last_id = last_id.or(may_create.then_some(Id::MIN)).ok_or(NO_STREAM)?;
         if args.len() > 8 {
-            return Err(bad_subcommand_syntax("XGROUP", args));
+            return Err(Error::bad_subcommand(args));
         }
         let id = if args[4] == b"$" { last_id } else { ids::one(args[4])? };
         let stream = open(stream, args[2], retention, call.effects);
@@ -91,7 +91,7 @@ fn setid(call: &mut Call, args: Args) -> Outcome {
     let (_, entries_read) = parse_options(args, false)?;
     edit_group(call, args, |group, entries| {
         if args.len() > 7 {
-            return Err(bad_subcommand_syntax("XGROUP", args));
+            return Err(Error::bad_subcommand(args));
         }
         group.last_delivered_id =
             if args[4] == b"$" { entries.last_id } else { ids::or_extreme(args[4], 0)? };

@@ -1,6 +1,6 @@
 //! XINFO.
 
-use super::{bad_subcommand_syntax, get, no_such_group, reply_each, reply_entries, reply_entry};
+use super::{get, no_such_group, reply_each, reply_entries, reply_entry};
 use crate::engine::args::{self, Keyword};
 use crate::engine::{Args, Call, Command, Error, Keys, Outcome};
 use crate::resp::Reply;
@@ -82,7 +82,7 @@ fn stream(call: &mut Call, args: Args) -> Outcome {
             let count = args::integer(count)?.try_into().unwrap_or(DEFAULT_COUNT);
             Some(if count == 0 { usize::MAX } else { count })
         }
-        _ => return Err(bad_subcommand_syntax("XINFO", args)),
+        _ => return Err(Error::bad_subcommand(args)),
     };
     let (reply, entries) = (&mut *call.reply, &stream.entries);
     reply.map(STREAM_PAIRS + if full_count.is_some() { 2 } else { 3 });

@@ -123,11 +123,6 @@ fn no_such_group(args: Args) -> Error {
     ])
 }
 
-fn bad_subcommand_syntax(container: &str, args: Args) -> Error {
-    let start = b"ERR unknown subcommand or wrong number of arguments for '";
-    Error::joined(&[start, args[1], b"'. Try ", container.as_bytes(), b" HELP."])
-}
-
 /// An entry's id and fields, in an array that the caller ends with `extra` more items.
 fn reply_entry(reply: &mut Reply, entry: Entry, extra: usize) {
     reply.array(2 + extra);
