@@ -13,6 +13,7 @@ pub mod fuzzing;
 mod interop;
 mod keyspace;
 mod log;
+mod migrate;
 mod report;
 mod repository;
 mod resp;

@@ -11,6 +11,7 @@ mod prune;
 mod restore;
 mod serve;
 mod tool;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -34,6 +35,7 @@ enum Command {
     History(history::History),
     Restore(restore::Restore),
     Prune(prune::Prune),
+    Verify(verify::Verify),
 }
 
 /// Runs the `perdure` program with the process's arguments.
@@ -47,6 +49,7 @@ pub fn main() -> ExitCode {
         Command::History(history) => history.run(),
         Command::Restore(restore) => restore.run(),
         Command::Prune(prune) => prune.run(),
+        Command::Verify(verify) => verify.run(),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("perdure: {error}");

@@ -30,6 +30,11 @@ impl PastArgs {
         self.at.map(Wanted::At).or(self.before.map(Wanted::Before)).unwrap_or(Wanted::Latest)
     }
 
+    /// The same key, for the latest moment.
+    pub fn into_latest(self) -> Self {
+        Self { at: None, before: None, ..self }
+    }
+
     /// Any source as it is, or a folder or a repository at the moment that is named.
     pub fn locate(&self, source: &SourceArg) -> Result<Location, RestoreError> {
         if matches!(self.wanted(), Wanted::Latest) && !Repository::is_at(&source.path) {

@@ -33,6 +33,12 @@ pub struct SourceArg {
     from: Option<Format>,
 }
 
+impl From<PathBuf> for SourceArg {
+    fn from(path: PathBuf) -> Self {
+        Self { path, from: None }
+    }
+}
+
 impl SourceArg {
     pub fn locate(&self) -> Result<Location, TransferError> {
         Location::find(&self.path, self.from)
@@ -98,10 +104,15 @@ impl From<FilterArgs> for Filter {
 }
 
 impl Printer {
-    pub fn print(self, mut out: impl Write, result: &(impl Serialize + Display)) -> io::Result<()> {
-        let text =
-            if self.json { serde_json::to_string(result)? + "\n" } else { result.to_string() };
-        match out.write_all(text.as_bytes()) {
+    pub fn print(self, out: impl Write, result: &(impl Serialize + Display)) -> io::Result<()> {
+        let mut out = io::BufWriter::new(out);
+        let written = match self.json {
+            true => serde_json::to_writer(&mut out, result)
+                .map_err(io::Error::from)
+                .and_then(|()| writeln!(out)),
+            false => write!(out, "{result}"),
+        };
+        match written.and_then(|()| out.flush()) {
             // Whoever reads only the first lines has what they wanted.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             written => written,

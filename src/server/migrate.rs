@@ -11,7 +11,7 @@ use crate::keyspace::Keyspace;
 use crate::resp::{Limits, Parser, Reply, encode};
 use crate::transfer::client::{Client, ClientError, Credentials, Response};
 use crate::transfer::dialects::Dialects;
-use crate::value::{Kind, Value};
+use crate::value::Value;
 
 const MAX_ROUNDS: usize = 5;
 
@@ -176,11 +176,7 @@ impl Parcel {
         let Some((value, ttl_ms)) = &self.content else {
             return Ok(vec![b"DEL".into(), self.key.clone()]);
         };
-        let dialect = if value.as_ref().kind() == Kind::Stream {
-            dialect.for_streams
-        } else {
-            dialect.general
-        };
+        let dialect = dialect.for_value(value.as_ref());
         if let Some(dropped) = dialect.drops(Needs::of(value.as_ref())) {
             tracing::warn!("MIGRATE sends \"{}\" in part, as {dropped}", self.key.escape_ascii());
         }

@@ -1,7 +1,9 @@
 //! Finds out what a running server can take.
 
+use super::Item;
 use super::client::{Client, ClientError, Response};
 use crate::interop::Dialect;
+use crate::value::{Kind, ValueRef};
 
 /// Releases before Redis 8.8 and Valkey 9.1 abort on some streams in their dialect's newest form.
 #[derive(Clone, Copy)]
@@ -16,6 +18,16 @@ impl Dialects {
         server.queue(&["INFO", "server"]);
         let Response::Bulk(info) = server.receive().await? else { return Ok(None) };
         Ok(Self::announced_in(&String::from_utf8_lossy(&info)))
+    }
+
+    #[inline]
+    pub fn for_value(self, value: ValueRef<'_>) -> Dialect {
+        if value.kind() == Kind::Stream { self.for_streams } else { self.general }
+    }
+
+    #[inline]
+    pub fn for_item(self, item: Item<'_>) -> Dialect {
+        if let Item::Key(key) = item { self.for_value(key.value) } else { self.general }
     }
 
     pub fn one(dialect: Dialect) -> Self {

@@ -88,6 +88,10 @@ impl Spill {
         Ok(())
     }
 
+    pub fn byte_len(&self) -> u64 {
+        self.file_bytes + self.parts.iter().map(|it| it.newest.byte_len() as u64).sum::<u64>()
+    }
+
     fn write_out(&mut self, index: usize) -> io::Result<()> {
         let file = match &self.file {
             Some(file) => file,

@@ -17,5 +17,6 @@ mod sentinel;
 mod sharding;
 #[path = "../support/mod.rs"]
 mod support;
+mod verifying;
 #[path = "../workload/mod.rs"]
 mod workload;

@@ -31,6 +31,7 @@ mod scripts;
 mod support;
 mod tls;
 mod transactions;
+mod verifying;
 #[path = "../workload/mod.rs"]
 mod workload;
 

@@ -14,6 +14,7 @@ pub mod repository;
 pub mod s3;
 mod server;
 pub mod tool;
+pub mod verifying;
 
 use std::str::FromStr;
 use std::time::{Duration, Instant, SystemTime};

@@ -29,8 +29,10 @@ pub struct Server {
     pub is_cluster: bool,
     pub dialects: Dialects,
     slots: Slots,
-    /// How far its clock is ahead of this machine's.
+    /// How far its clock is ahead of this machine's, at most.
     clock_lead_ms: i64,
+    /// A primary and its replicas have the same.
+    replication_id: Option<String>,
 }
 
 impl Server {
@@ -42,7 +44,8 @@ impl Server {
     /// Connects, and finds out what is there.
     pub fn discover(url: ServerUrl) -> Result<Self, TransferError> {
         let mut link = Link::connect(&url)?;
-        let info = link.info("default")?;
+        let (asked_ms, info) = (now_ms().cast_signed(), link.info("default")?);
+        let field = |prefix| info.lines().find_map(|line| line.strip_prefix(prefix));
         let says = |fact: &str| info.lines().any(|line| line == fact);
         let refusal = |problem: &str| Err(TransferError::Refused(format!("{url} {problem}.")));
         if says("redis_mode:sentinel") || says("server_mode:sentinel") {
@@ -54,15 +57,15 @@ impl Server {
         let dialects = Dialects::announced_in(&info);
         let dialects =
             dialects.ok_or_else(|| link.failed(&ClientError::Protocol("INFO gives no version")))?;
-        let clock_us = info.lines().find_map(|line| line.strip_prefix("server_time_usec:"));
-        let clock_us = clock_us.and_then(|text| text.parse::<i64>().ok());
-        let clock_lead_ms = clock_us.map_or(0, |it| it / 1000 - now_ms().cast_signed());
+        let clock_us = field("server_time_usec:").and_then(|text| text.parse::<i64>().ok());
+        let clock_lead_ms = clock_us.map_or(0, |it| it / 1000 - asked_ms);
+        let replication_id = field("master_replid:").or(field("run_id:")).map(str::to_owned);
         let is_cluster = says("cluster_enabled:1");
         let (primaries, slots) = match is_cluster {
             true => cluster::ask(&mut link, &url)?,
             false => (vec![url.clone()], Slots::default()),
         };
-        Ok(Self { url, primaries, is_cluster, dialects, slots, clock_lead_ms })
+        Ok(Self { url, primaries, is_cluster, dialects, slots, clock_lead_ms, replication_id })
     }
 
     /// The index in `primaries` of the one that holds a key of this name.
@@ -74,6 +77,13 @@ impl Server {
     /// The time by its clock, which is the one that its keys expire by.
     pub fn now_ms(&self) -> u64 {
         now_ms().saturating_add_signed(self.clock_lead_ms)
+    }
+
+    /// Whether they are one server, or a write to one reaches the other.
+    pub fn is_replicated_with(&self, other: &Self) -> bool {
+        let is_same_history =
+            self.replication_id.is_some() && self.replication_id == other.replication_id;
+        is_same_history || self.to_string() == other.to_string()
     }
 
     pub fn reader(&self) -> Result<KeyReader<'_>, TransferError> {

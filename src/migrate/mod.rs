@@ -1,0 +1,3 @@
+//! Copies data to a running server, and verifies a copy.
+
+pub mod verify;

@@ -1,0 +1,133 @@
+//! Compares two sources by what a client would see of them, and can make the second like the first.
+//!
+//! Both are read once, side by side, into fingerprints. Where two do not match, the key is read
+//! again from each side that is a server, until the difference has gone or has stood for a while.
+//!
+//! - A is never changed, and B only if fixes are asked for.
+//! - What has expired counts as absent, in a file too.
+//! - Memory depends on the largest value, and not on the number of keys or of differences.
+
+mod difference;
+mod findings;
+mod fingerprint;
+mod fix;
+mod recheck;
+mod side;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use ahash::AHashMap;
+use parking_lot::Mutex;
+pub use verdict::Verdict;
+
+use self::findings::{Findings, Name};
+use self::fingerprint::Fingerprint;
+use self::fix::Fixer;
+use self::recheck::Rechecker;
+use self::side::{Role, Side};
+use crate::transfer::{DbMap, Filter, Location, Progress, Spill, TransferError};
+
+#[derive(Default)]
+pub struct Options {
+    /// Its databases are A's.
+    pub filter: Filter,
+    pub db_map: DbMap,
+    /// How far one side may be behind the other. A difference counts once it has stood that long.
+    pub lag: Duration,
+    /// Copies to B what differs, deletes there what A lacks, and compares those keys again.
+    pub fixes: bool,
+    /// What Perdure has no type for, or B cannot hold, is listed but is no difference.
+    pub skips_unsupported: bool,
+    /// What only B has is no difference.
+    pub ignores_extra: bool,
+}
+
+/// Blocks, and so must not be called from an async task.
+pub fn compare(
+    a: &Location,
+    b: &Location,
+    options: &Options,
+    progress: &Progress,
+) -> Result<Verdict, TransferError> {
+    let fixer = options.fixes.then(|| Fixer::new(a, b, options)).transpose()?;
+    let [(side_a, prints_a), (side_b, prints_b)] = read_both(a, b, options, progress)?;
+    let mut sides = [side_a, side_b];
+    let mut rechecker = Rechecker::new(&mut sides, options);
+    mismatches([a, b], [&prints_a, &prints_b], |name, prints| rechecker.check(name, prints))?;
+    let mut findings = rechecker.finish()?;
+    drop((prints_a, prints_b));
+    let mut notes = Vec::new();
+    if let Some(fixer) = fixer.filter(|_| findings.tally.differing > 0) {
+        notes = fixer.fix(&mut sides[0], &findings, progress)?;
+        findings = check_again(&mut sides, &findings, options)?;
+    }
+    Ok(Verdict::new(sides, findings, notes))
+}
+
+fn read_both<'a>(
+    a: &'a Location,
+    b: &'a Location,
+    options: &'a Options,
+    progress: &Progress,
+) -> Result<[(Side<'a>, Spill); 2], TransferError> {
+    let failure = Mutex::new(None);
+    let has_failed = AtomicBool::new(false);
+    let read = |location, role| {
+        let read = Side::open(location, role, options, progress)
+            .and_then(|mut side| Ok((side.read_all(progress, &has_failed)?, side)));
+        let fail = |error| {
+            failure.lock().get_or_insert(error);
+            has_failed.store(true, Ordering::Release);
+        };
+        read.map(|(prints, side)| (side, prints)).map_err(fail).ok()
+    };
+    let both = std::thread::scope(|scope| {
+        let second = scope.spawn(|| read(b, Role::B));
+        let first = read(a, Role::A { target: b.server().map(|server| server.dialects) });
+        first.zip(second.join().expect("it does not panic"))
+    });
+    both.map(Into::into).ok_or_else(|| failure.into_inner().expect("a side that fails says why"))
+}
+
+/// Visits each name whose fingerprints are not the same bytes on both sides.
+fn mismatches(
+    locations: [&Location; 2],
+    spills: [&Spill; 2],
+    mut visit: impl FnMut(Name, [Option<Fingerprint>; 2]) -> Result<(), TransferError>,
+) -> Result<(), TransferError> {
+    let mut expected_names = 0;
+    for share in Spill::shares(&spills) {
+        let records = [spills[0].load(share)?, spills[1].load(share)?];
+        let mut pairs = AHashMap::<_, [Option<&[u8]>; 2]>::with_capacity(expected_names);
+        for (side, records) in records.iter().enumerate() {
+            for (name, print) in records.iter() {
+                if pairs.entry(name).or_default()[side].replace(print).is_some() {
+                    return Err(TransferError::Refused(format!(
+                        "{} holds {} twice, so it is unclear which counts. Remove one.",
+                        locations[side],
+                        Name::from(name)
+                    )));
+                }
+            }
+        }
+        expected_names = pairs.len();
+        for (name, prints) in pairs.into_iter().filter(|(_, [a, b])| a != b) {
+            visit(name.into(), prints.map(|print| print.map(findings::decode)))?;
+        }
+    }
+    Ok(())
+}
+
+fn check_again(
+    sides: &mut [Side; 2],
+    findings: &Findings,
+    options: &Options,
+) -> Result<Findings, TransferError> {
+    let mut rechecker = Rechecker::new(sides, options);
+    findings.visit(|name, finding| rechecker.check_fixed(name, finding))?;
+    rechecker.finish()
+}

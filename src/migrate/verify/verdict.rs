@@ -1,0 +1,120 @@
+//! What a comparison found, for people and as JSON. The findings are written as they are read.
+
+use std::fmt;
+
+use serde::ser::{Error, SerializeSeq};
+use serde::{Serialize, Serializer};
+
+use super::difference::{self, Difference};
+use super::findings::{Findings, Status, Tally};
+use super::side::Side;
+use crate::transfer::{Bytes, TransferError, counted};
+
+#[derive(Serialize)]
+pub struct Verdict {
+    equal: bool,
+    a: Compared,
+    b: Compared,
+    #[serde(flatten)]
+    tally: Tally,
+    #[serde(serialize_with = "serialize_findings")]
+    findings: Findings,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Compared {
+    source: String,
+    keys: u64,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    db: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<Bytes<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    library: Option<Bytes<'a>>,
+    status: Status,
+    differences: Vec<Difference>,
+}
+
+impl Verdict {
+    pub(super) fn new(sides: [Side; 2], findings: Findings, mut notes: Vec<String>) -> Self {
+        let [a, b] =
+            sides.each_ref().map(|it| Compared { source: it.location.to_string(), keys: it.keys });
+        notes.extend(sides.into_iter().flat_map(Side::into_notes));
+        let tally = findings.tally;
+        if tally.changing > 0 {
+            notes.push(format!(
+                "{} never stood still. Stop the writes, or give a longer --lag, and verify again.",
+                counted(tally.changing, "item")
+            ));
+        }
+        Self { equal: tally.differing == 0, a, b, tally, findings, notes }
+    }
+
+    pub fn is_equal(&self) -> bool {
+        self.equal
+    }
+
+    /// How many keys A had.
+    pub fn keys(&self) -> u64 {
+        self.a.keys
+    }
+
+    pub fn fixed(&self) -> u64 {
+        self.tally.fixed
+    }
+}
+
+fn serialize_findings<S: Serializer>(findings: &Findings, out: S) -> Result<S::Ok, S::Error> {
+    let (mut lines, mut failure) = (out.serialize_seq(None)?, None);
+    let visited = findings.visit(|name, finding| {
+        let (db, name) = name.parts();
+        let (key, library) = (db.map(|_| name.into()), db.is_none().then(|| name.into()));
+        let (status, differences) = (finding.status, difference::between(&finding.prints));
+        failure = lines.serialize_element(&Line { db, key, library, status, differences }).err();
+        failure.as_ref().map_or(Ok(()), |error| Err(TransferError::Refused(error.to_string())))
+    });
+    visited.map_err(|error| failure.unwrap_or_else(|| S::Error::custom(error)))?;
+    lines.end()
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let mut written = Ok(());
+        let visited = self.findings.visit(|name, finding| {
+            let differences = difference::between(&finding.prints);
+            let texts: Vec<_> = differences.into_iter().map(|it| it.text).collect();
+            let status = match finding.status {
+                Status::Differs => "Differs",
+                Status::Changing => "Changing",
+                Status::Fixed => "Fixed",
+                Status::Skipped => "Skipped",
+            };
+            written = writeln!(out, "{status}: {name}: {}", texts.join("; "));
+            written.map_err(|error| TransferError::Refused(error.to_string()))
+        });
+        written?;
+        if let Err(error) = visited {
+            writeln!(out, "The list ends early: {error}")?;
+        }
+        for (letter, Compared { source, keys }) in [('A', &self.a), ('B', &self.b)] {
+            writeln!(out, "{letter} is {source}, read with {}.", counted(*keys, "key"))?;
+        }
+        self.notes.iter().try_for_each(|note| writeln!(out, "Note: {note}"))?;
+        let Tally { differing, fixed, skipped, .. } = self.tally;
+        match differing {
+            0 => write!(out, "They are equal")?,
+            _ => write!(out, "They differ in {}", counted(differing, "item"))?,
+        }
+        for (count, words) in [(fixed, "after fixing"), (skipped, "leaving out")] {
+            if count > 0 {
+                write!(out, ", {words} {}", counted(count, "item"))?;
+            }
+        }
+        writeln!(out, ".")
+    }
+}
