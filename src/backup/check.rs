@@ -42,6 +42,7 @@ impl Check {
         let bytes = sizes.fold(0, u64::saturating_add);
         progress.total_bytes.store(bytes, Relaxed);
         let mut faults = std::mem::take(&mut catalog.faults);
+        faults.extend(repository.marker_fault());
         for base in &catalog.bases {
             let lost =
                 base.part_names().chain(base.previous.clone()).filter(|name| catalog.lacks(name));

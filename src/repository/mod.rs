@@ -75,17 +75,23 @@ pub struct Repository {
     /// As messages name it, without credentials.
     root: PathBuf,
     key: Option<Key>,
+    /// What is wrong with the marker. It holds no data, so the rest can be used without it.
+    marker_fault: Option<&'static str>,
 }
 
 impl Repository {
     /// Whether `place` is an `s3://` URL or a repository's folder.
     pub fn is_at(place: &Path) -> bool {
-        bucket::url_in(place).is_some() || place.join(MARKER_NAME).exists()
+        let has_base = || {
+            let objects = folder::Folder(place.into()).list().unwrap_or_default();
+            objects.iter().any(|(name, _)| is_manifest(name))
+        };
+        bucket::url_in(place).is_some() || place.join(MARKER_NAME).exists() || has_base()
     }
 
     /// `place` is a folder or an `s3://` URL.
     pub fn open(place: &Path, key: Option<Key>) -> Result<Self> {
-        let repository = Self::at(place, key)?;
+        let mut repository = Self::at(place, key)?;
         if !repository.read_marker()? {
             return Err(
                 repository.refusal(format_args!("is no repository: it has no {MARKER_NAME}"))
@@ -96,15 +102,16 @@ impl Repository {
 
     /// Makes a repository where there is nothing yet, encrypted if there is a key.
     pub fn open_or_create(place: &Path, key: Option<Key>) -> Result<Self> {
-        let repository = Self::at(place, key)?;
+        let mut repository = Self::at(place, key)?;
         if repository.read_marker()? {
+            if repository.marker_fault.take().is_some() {
+                repository.write_marker(true).map_err(repository.failed("write", MARKER_NAME))?;
+            }
             return Ok(repository);
         }
         let is_foreign = |name: &str| !name.starts_with(crate::disk::DRAFT_PREFIX);
         if !repository.list()?.iter().any(|(name, _)| is_foreign(name)) {
-            let key_check = repository.key.as_ref().map(|key| key.encrypt(&Marker::MAGIC));
-            match repository.storage.put(MARKER_NAME, &envelope::seal(&Marker { key_check }), false)
-            {
+            match repository.write_marker(false) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 put => put.map_err(repository.failed("write", MARKER_NAME))?,
             }
@@ -121,23 +128,63 @@ impl Repository {
     fn at(place: &Path, key: Option<Key>) -> Result<Self> {
         if let Some(url) = bucket::url_in(place) {
             let (bucket, shown) = bucket::Bucket::open(url).map_err(RepositoryError::Refused)?;
-            return Ok(Self { storage: Box::new(bucket), root: shown.into(), key });
+            return Ok(Self {
+                storage: Box::new(bucket),
+                root: shown.into(),
+                key,
+                marker_fault: None,
+            });
         }
         if place.to_string_lossy().contains("://") {
             return Err(RepositoryError::Refused(
                 "a repository is a folder or an s3:// URL".into(),
             ));
         }
-        Ok(Self { storage: Box::new(folder::Folder(place.into())), root: place.into(), key })
+        Ok(Self {
+            storage: Box::new(folder::Folder(place.into())),
+            root: place.into(),
+            key,
+            marker_fault: None,
+        })
     }
 
-    /// Returns whether there is one.
-    fn read_marker(&self) -> Result<bool> {
-        let bytes = match self.get_stored(MARKER_NAME) {
-            Err(RepositoryError::Unreadable(ReadError::Missing { .. })) => return Ok(false),
-            bytes => bytes?,
+    fn write_marker(&self, may_replace: bool) -> io::Result<()> {
+        let key_check = self.key.as_ref().map(|key| key.encrypt(&Marker::MAGIC));
+        self.storage.put(MARKER_NAME, &envelope::seal(&Marker { key_check }), may_replace)
+    }
+
+    pub fn marker_fault(&self) -> Option<ReadError> {
+        let problem = format_args!("{}. The next backup writes it again", self.marker_fault?);
+        Some(ReadError::damaged(&self.path(MARKER_NAME), 0, problem))
+    }
+
+    /// A manifest that can be read shows as well that this is a repository, and the right key.
+    fn do_without_marker(&mut self, is_missing: bool) -> Result<bool> {
+        let mut manifests = self.list()?;
+        manifests.retain(|(name, _)| is_manifest(name));
+        if is_missing && manifests.is_empty() {
+            return Ok(false);
+        }
+        if !manifests.iter().any(|(name, _)| self.read_manifest(name).is_ok()) {
+            return Err(self.refusal(format_args!(
+                "has no intact {MARKER_NAME}, and no backup in it can be read. If it is encrypted, give its key with --key-file, and else none"
+            )));
+        }
+        self.marker_fault =
+            Some(if is_missing { "the file is missing" } else { "the header is damaged" });
+        Ok(true)
+    }
+
+    /// Returns whether this is a repository.
+    fn read_marker(&mut self) -> Result<bool> {
+        let stored = self.get_stored(MARKER_NAME);
+        let marker = match stored.and_then(|bytes| self.unseal::<Marker>(MARKER_NAME, &bytes)) {
+            Err(RepositoryError::Unreadable(
+                fault @ (ReadError::Missing { .. } | ReadError::Damaged { .. }),
+            )) => return self.do_without_marker(matches!(fault, ReadError::Missing { .. })),
+            marker => marker?,
         };
-        match (self.unseal::<Marker>(MARKER_NAME, &bytes)?.key_check, &self.key) {
+        match (marker.key_check, &self.key) {
             (None, None) => Ok(true),
             (Some(check), Some(key)) if key.decrypt(&check).is_some() => Ok(true),
             (Some(_), Some(_)) => Err(self.refusal("is encrypted with another key")),
@@ -222,6 +269,10 @@ impl Repository {
     fn refusal(&self, problem: impl std::fmt::Display) -> RepositoryError {
         RepositoryError::Refused(format!("{self} {problem}."))
     }
+}
+
+fn is_manifest(name: &str) -> bool {
+    sequence_of(name).is_some() && name.ends_with(base::SUFFIX)
 }
 
 impl std::fmt::Display for Repository {

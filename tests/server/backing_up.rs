@@ -137,3 +137,36 @@ fn a_source_is_reached_over_tls_only_if_its_certificate_is_trusted() {
     }
     assert_holds(&repository, &source);
 }
+
+#[test]
+fn a_repository_outlives_its_marker_and_the_next_backup_writes_that_again() {
+    let (source, repository) = (source(Perdure).start(), Repository::new(None));
+    write_round(&source);
+    repository.back_up(&source, "--key-file key --create-key");
+    for is_removed in [true, false] {
+        repository.write("perdure.repository", b"PERD");
+        if is_removed {
+            repository.remove("perdure.repository");
+        }
+        assert_restores(&repository, "--key-file key", &Content::read(source.client()));
+        let report = repository.run("check REPO --key-file key").exits(1).text();
+        assert!(report.contains("perdure.repository"), "{report}");
+        assert!(repository.run("prune REPO --keep 1s").exits(2).stderr.contains("--key-file"));
+        repository.back_up(&source, "--key-file key");
+        repository.run("check REPO --key-file key").exits(0);
+    }
+}
+
+#[test]
+fn damaged_log_is_refused_with_a_moment_that_can_be_restored() {
+    let (source, repository) = (source(Perdure).start(), Repository::new(None));
+    write_round(&source);
+    repository.back_up(&source, "");
+    let (before, _) = moment(&source);
+    write_round(&source);
+    repository.back_up(&source, "");
+    repository.write(&repository.names(".log").pop().unwrap(), b"damage");
+    let refusal = repository.run("restore REPO restored").exits(2).stderr;
+    let remedy = &refusal[refusal.find("--at ").expect(&refusal)..];
+    assert_restores(&repository, remedy.lines().next().unwrap(), &before);
+}

@@ -137,6 +137,20 @@ impl Timeline {
 }
 
 impl Span {
+    /// Adds the ways out to an error that says that `piece` is damaged.
+    fn with_remedy(&self, piece: &Piece, error: RestoreError) -> RestoreError {
+        let (RestoreError::Unreadable(damage)
+        | RestoreError::Repository(RepositoryError::Unreadable(damage))) = &error
+        else {
+            return error;
+        };
+        let before_ms = piece.first_ms.saturating_sub(1).max(self.first_ms());
+        RestoreError::Refused(format!(
+            "{damage}. Put back an intact copy of that file, or name a moment before it, such as --at {}",
+            timestamp(before_ms)
+        ))
+    }
+
     /// Groups bases into spans. `follow` gives the unbroken log after one.
     fn all(mut bases: Vec<Base>, mut follow: impl FnMut(&Base) -> Vec<Piece>) -> Vec<Self> {
         bases.sort_by_key(|it| it.offset);

@@ -126,10 +126,12 @@ impl Timeline {
         {
             let mut cut = piece.offsets.start;
             let is_all_earlier = piece.first_ms <= time_ms
-                && self.walk(piece, piece.offsets.clone(), |it| {
-                    cut = it.unit_offset;
-                    it.time_ms <= time_ms
-                })?;
+                && self
+                    .walk(piece, piece.offsets.clone(), |it| {
+                        cut = it.unit_offset;
+                        it.time_ms <= time_ms
+                    })
+                    .map_err(|error| span.with_remedy(piece, error))?;
             if !is_all_earlier {
                 return Ok(Some((Mark::new(piece.history, cut), time_ms)));
             }

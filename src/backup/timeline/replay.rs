@@ -29,7 +29,8 @@ impl Moment<'_> {
             let offsets =
                 base.offset.max(piece.offsets.start)..self.mark.offset.min(piece.offsets.end);
             if !offsets.is_empty() {
-                self.replay(piece, &offsets, &mut replayer)?;
+                let replayed = self.replay(piece, &offsets, &mut replayer);
+                replayed.map_err(|error| self.span.with_remedy(piece, error))?;
                 progress.loaded_bytes.fetch_add(offsets.end - offsets.start, Relaxed);
             }
         }
@@ -40,7 +41,9 @@ impl Moment<'_> {
     pub(super) fn base_of_everything(&self) -> Result<Option<Base>> {
         let base = self.bases().next().expect("a span starts at a base");
         for piece in &self.span.pieces {
-            if !self.timeline.walk(piece, base.offset..self.mark.offset, |it| !it.may_write())? {
+            let is_idle =
+                self.timeline.walk(piece, base.offset..self.mark.offset, |it| !it.may_write());
+            if !is_idle.map_err(|error| self.span.with_remedy(piece, error))? {
                 return Ok(None);
             }
         }
@@ -70,7 +73,10 @@ impl Moment<'_> {
                 }
             }
         }
-        Err(damage.swap_remove(0).into())
+        Err(self.timeline.refusal(format_args!(
+            "{}. Put back an intact copy of that file, or name with --at a moment that another base covers",
+            damage[0]
+        )))
     }
 
     fn replay(&self, piece: &Piece, offsets: &Range<u64>, replayer: &mut Replayer) -> Result<()> {

@@ -24,6 +24,7 @@ pub fn open(repository: Repository) -> Result<Timeline> {
         }
     };
     objects.catalog.faults.iter().for_each(|error| note(error.to_string(), true));
+    objects.repository.marker_fault().inspect(|error| note(error.to_string(), false));
     for lineage in objects.catalog.lineages() {
         let (spans, broken_before) = objects.spans_on(&lineage);
         if let Some(log) = broken_before {
