@@ -87,8 +87,9 @@ impl Saves {
                 Kinds::default()
             };
         }
+        // A clock that is set back must not put off the next save by as much.
         let (changes, seconds) =
-            (changes - self.last.changes, now_ms.saturating_sub(self.last_ms) / 1000);
+            (changes - self.last.changes, now_ms.abs_diff(self.last_ms) / 1000);
         let at_save_point = config
             .save
             .iter()
@@ -259,5 +260,18 @@ impl Store {
         tracing::info!("Saved a snapshot of {} bytes in {took:.2?}", saved.file_bytes);
         self.drop_older_files(false);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clock_that_is_set_back_does_not_put_off_save_points() {
+        const DAY_MS: u64 = 86_400_000;
+        let (saves, config) = (Saves::new(2 * DAY_MS), Config::default());
+        assert!(!saves.due(&config, 1, 0, 2 * DAY_MS).any());
+        assert!(saves.due(&config, 1, 0, DAY_MS).any());
     }
 }

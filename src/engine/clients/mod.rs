@@ -10,6 +10,8 @@ mod notifications;
 mod observers;
 mod pause;
 mod record;
+#[cfg(test)]
+mod tests;
 mod tracking;
 
 use std::sync::Arc;
@@ -26,6 +28,8 @@ use crate::config::Config;
 use crate::resp::Reply;
 
 const TEND_INTERVAL_MS: u64 = 500;
+/// A longer time between two rounds was a stall or a jump of the clock, and no client's idleness.
+const MAX_TEND_GAP_MS: u64 = 5000;
 
 #[derive(Default)]
 pub struct Clients {
@@ -193,8 +197,13 @@ impl Engine {
     /// Closes clients that have been idle, or over their soft output limit, for too long.
     pub fn tend_clients(&mut self) {
         let (now_ms, clients, config) = (self.keyspace.now_ms(), &mut self.clients, &self.config);
-        if now_ms.abs_diff(clients.tended_ms) < TEND_INTERVAL_MS {
+        clients.pause.follow_clock(now_ms);
+        let gap_ms = now_ms.abs_diff(clients.tended_ms);
+        if gap_ms < TEND_INTERVAL_MS {
             return;
+        }
+        if clients.tended_ms > 0 && gap_ms > MAX_TEND_GAP_MS {
+            clients.records.by_id.values_mut().for_each(|record| record.restart_timers(now_ms));
         }
         clients.tended_ms = now_ms;
         let mut overflowing = Vec::new();

@@ -78,7 +78,7 @@ pub struct Record {
     pub(super) mail: Vec<u8>,
     /// What the mail waits for. It may lie past the log's end.
     pub(super) mail_offset: u64,
-    pub(super) over_soft_limit_since_ms: Option<u64>,
+    over_soft_limit_since_ms: Option<u64>,
     seen: Seen,
 }
 
@@ -157,6 +157,10 @@ impl Record {
     #[inline]
     pub(super) fn output_bytes(&self) -> usize {
         self.mail.len() + self.bell.unsent_bytes.load(Relaxed)
+    }
+
+    pub(super) fn restart_timers(&mut self, now_ms: u64) {
+        (self.active_ms, self.over_soft_limit_since_ms) = (now_ms, None);
     }
 
     pub(super) fn has_outstayed(&mut self, limit: OutputLimit, now_ms: u64) -> bool {

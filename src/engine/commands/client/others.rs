@@ -173,7 +173,7 @@ pub fn pause(call: &mut Call, args: Args) -> Outcome {
         _ => return Err(Error::SYNTAX),
     };
     let length = args::timeout_ms(args[2], call.db.now_ms())?.unwrap_or_default();
-    call.clients.pause(call.db.now_ms() + length.as_millis() as u64, only_writes);
+    call.clients.pause(call.db.now_ms(), length, only_writes);
     call.reply.ok();
     Ok(())
 }
