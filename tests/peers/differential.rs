@@ -66,11 +66,7 @@ fn check(test: &str, families: &[&str]) {
             [(Program::Redis, Dialect::Redis), (Program::Valkey, Dialect::Valkey)]
         {
             let workload = Workload::of(families, dialect, seed, Deadlines::Far);
-            let applies = match Program::stand_in() {
-                Some(stand_in) => stand_in == peer,
-                None => peer == Program::Redis || workload.has_valkey_commands(),
-            };
-            if !applies {
+            if peer != Program::Redis && !workload.has_valkey_commands() {
                 continue;
             }
             println!(

@@ -10,7 +10,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::{Client, Reply, from_env, wait_until};
+use super::{Client, Reply, wait_until};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Program {
@@ -30,18 +30,10 @@ impl Program {
         }
     }
 
-    /// The peer that `PERDURE_STAND_IN` puts in Perdure's place, to check a test against it.
-    pub fn stand_in() -> Option<Self> {
-        let name: String = from_env("PERDURE_STAND_IN")?;
-        let peer = [Self::Redis, Self::Valkey].into_iter().find(|peer| peer.name() == name);
-        Some(peer.expect("PERDURE_STAND_IN is redis or valkey"))
-    }
-
     /// The command that serves, without settings.
     pub fn command(self) -> Command {
-        match (self, Self::stand_in()) {
-            (Self::Perdure, Some(peer)) => peer.command(),
-            (Self::Perdure, None) => {
+        match self {
+            Self::Perdure => {
                 let mut command = Command::new(env!("CARGO_BIN_EXE_perdure"));
                 command.arg("serve");
                 command
@@ -82,6 +74,7 @@ pub struct Launch {
     settings: Vec<(String, String)>,
     environment: Vec<(String, OsString)>,
     keeps_port: bool,
+    open_files: Option<u32>,
 }
 
 impl Launch {
@@ -92,6 +85,7 @@ impl Launch {
             settings: Vec::new(),
             environment: Vec::new(),
             keeps_port: false,
+            open_files: None,
         }
     }
 
@@ -119,6 +113,12 @@ impl Launch {
     /// For a server that others must find again after a restart.
     pub fn keeping_port(mut self) -> Self {
         self.keeps_port = true;
+        self
+    }
+
+    /// Limits the descriptors that the server may have.
+    pub fn open_files(mut self, count: u32) -> Self {
+        self.open_files = Some(count);
         self
     }
 
@@ -245,6 +245,11 @@ impl Server {
         }
         let output = File::create(self.home.path().join("output")).expect("an output file");
         let mut command = self.program().command();
+        if let Some(count) = self.launch.open_files {
+            let plain = std::mem::replace(&mut command, Command::new("sh"));
+            command.args(["-c", &format!(r#"ulimit -n {count} && exec "$@""#), "sh"]);
+            command.arg(plain.get_program()).args(plain.get_args());
+        }
         command.args(&self.launch.config_file);
         command.args(["--bind", "127.0.0.1", "--port", &self.port.to_string()]);
         command.arg("--dir").arg(self.dir());
