@@ -44,7 +44,7 @@ const COUNT: Syntax = Integer(0, i64::MAX);
 const PERCENT: Syntax = Integer(1, 99);
 
 const FREEING: &str = "Large values are always freed in the background.";
-const DEFRAG: &str = "There is no defragmenter.";
+const DEFRAG: &str = "Memory is compacted whenever much of it is unused.";
 const FILES: &str = "Perdure's own file formats decide this.";
 const TIMER: &str = "Background work sets its own pace.";
 const PROCESS: &str = "The process's title, banner and kernel settings are not adjustable.";

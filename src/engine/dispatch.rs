@@ -207,7 +207,12 @@ impl Engine {
         }
         let timer = self.stats.start_command();
         self.keyspace.usage.ignores_reads = client.session.has_no_touch;
-        let (outcome, flow) = self.invoke(command, request, client);
+        client.reply.limit_to(self.max_transient_bytes());
+        let (mut outcome, mut flow) = self.invoke(command, request, client);
+        if client.reply.lift_limit(reply_start) {
+            let has_changed = self.keyspace.stats.changes != changes;
+            (outcome, flow) = (Err(self.reply_overflow(has_changed)), Flow::Continue);
+        }
         self.finish_command(timer, command, request.args, client.session);
         if is_exec {
             self.show_to_monitors(command, request.args, client.session);

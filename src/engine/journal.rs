@@ -183,6 +183,12 @@ impl Journal {
         expired.fields.iter().for_each(|field| encode::bulk(out, field));
     }
 
+    /// The size of the unit in progress.
+    #[inline]
+    pub(super) fn unit_bytes(&self) -> usize {
+        self.staged.len() - self.unit_start
+    }
+
     /// Ends a unit. Unless it is `atomic`, each of its effects stands alone.
     #[inline]
     pub(super) fn end_unit(&mut self, atomic: bool) {

@@ -1,4 +1,4 @@
-//! Keeps memory within `maxmemory`.
+//! Keeps the data within `maxmemory`, and bounds what one request holds beside it.
 //!
 //! - Keys are evicted between commands, never inside a transaction or script, and logged as DELs.
 //! - A replica holds whatever its primary does, so it neither evicts nor refuses.
@@ -8,6 +8,9 @@ use super::{Access, Command, Engine, Error, Outcome, Session};
 
 /// Bounds the pause when the limit is lowered. The rest is evicted in the background.
 const KEYS_PER_STEP: usize = 1000;
+
+/// How much more than all the data a reply, or the writes of a script, may take.
+const MIN_TRANSIENT_BYTES: usize = 1 << 30;
 
 /// Writes that move or mark data but add next to none, and so are allowed without free memory.
 const ALLOWED_WHEN_FULL: &[&str] = &[
@@ -71,6 +74,22 @@ impl Engine {
             _ => command.needs_memory(),
         };
         if self.pressure.is_full && needs_memory() { Err(Error::OUT_OF_MEMORY) } else { Ok(()) }
+    }
+
+    /// It grows with the data, so that only a request which repeats itself can reach it.
+    #[inline]
+    pub(super) fn max_transient_bytes(&self) -> usize {
+        let two_strings = self.config.proto_max_bulk_len.saturating_mul(2);
+        two_strings.max(MIN_TRANSIENT_BYTES).saturating_add(self.stats.peak_bytes)
+    }
+
+    #[cold]
+    pub(super) fn reply_overflow(&self, has_changed_data: bool) -> Error {
+        let subject = if has_changed_data { "the command has run, but its" } else { "the" };
+        Error::formatted(format_args!(
+            "ERR {subject} reply does not fit in memory (the limit is {} MB); ask for less at a time",
+            self.max_transient_bytes() >> 20
+        ))
     }
 
     fn evict_down_to(&mut self, max_bytes: usize) -> usize {

@@ -1,5 +1,7 @@
 //! What the engine knows of one client.
 
+use std::collections::BTreeMap;
+
 use super::Access;
 use crate::keyspace::Keyspace;
 
@@ -19,7 +21,8 @@ pub struct Session {
     pub(super) transaction: Option<Transaction>,
     pub(super) is_executing_transaction: bool,
     pub(super) is_running_script: bool,
-    pub(super) watched: Vec<Watched>,
+    /// By database and key.
+    pub(super) watched: BTreeMap<(usize, Box<[u8]>), Watched>,
     pub(super) last_command: Option<&'static str>,
     pub(super) is_subscribed: bool,
     /// Its reads do not count as uses of a key.
@@ -57,8 +60,6 @@ pub(super) struct Transaction {
 }
 
 pub(super) struct Watched {
-    pub db: usize,
-    pub key: Box<[u8]>,
     pub version: u64,
     pub existed: bool,
 }
@@ -74,17 +75,17 @@ impl Session {
     }
 
     pub(super) fn unwatch(&mut self, keyspace: &mut Keyspace) {
-        self.watched
-            .drain(..)
-            .for_each(|watched| keyspace.interests.unwatch(watched.db, &watched.key));
+        for (db, key) in std::mem::take(&mut self.watched).into_keys() {
+            keyspace.interests.unwatch(db, &key);
+        }
     }
 
     /// Whether no watched key has changed or expired. Like any read, this reveals those keys.
     pub(super) fn watches_hold(&self, keyspace: &mut Keyspace) -> bool {
-        self.watched.iter().all(|watched| {
-            keyspace.select(watched.db);
-            keyspace.peek(&watched.key).is_some() == watched.existed
-                && keyspace.interests.version(watched.db, &watched.key) == Some(watched.version)
+        self.watched.iter().all(|((db, key), watched)| {
+            keyspace.select(*db);
+            keyspace.peek(key).is_some() == watched.existed
+                && keyspace.interests.version(*db, key) == Some(watched.version)
         })
     }
 }

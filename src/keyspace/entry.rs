@@ -130,6 +130,17 @@ impl Entry {
         previous
     }
 
+    /// Moves an entry with a packed value to a new allocation of the same size.
+    pub fn relocate(&mut self) {
+        let ValueRef::Packed(kind, bytes) = self.value() else { return };
+        let mut moved = Self::new(self.key(), Contents::Packed(kind, bytes), self.deadline_ms());
+        moved.set_marks(!ADDRESS, self.word() & !ADDRESS);
+        if self.is_edited() {
+            moved.mark_edited();
+        }
+        *self = moved;
+    }
+
     #[inline]
     pub fn key(&self) -> &[u8] {
         let header = self.header();

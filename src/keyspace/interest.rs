@@ -52,6 +52,11 @@ impl Interests {
         });
     }
 
+    /// How many keys have a client that is blocked on them.
+    pub fn blocking_keys(&self) -> usize {
+        self.by_db.values().flat_map(HashMap::values).filter(|it| !it.blocked.is_empty()).count()
+    }
+
     /// The client at `index` in the key's queue.
     pub fn blocked_client(&self, db: usize, key: &[u8], index: usize) -> Option<u64> {
         self.by_db.get(&db)?.get(key)?.blocked.get(index).copied()

@@ -7,6 +7,7 @@
 mod bulk;
 mod capture;
 mod changes;
+mod compaction;
 mod entry;
 mod eviction;
 mod expiry;
@@ -27,6 +28,7 @@ use std::cell::{Cell, RefCell};
 pub use bulk::Staging;
 pub use capture::{Piece, RECORD_HAS_DEADLINE, RECORD_IS_PAGED, RECORD_KIND};
 pub use changes::{Change, Event};
+pub use compaction::Compaction;
 pub use entry::{Contents, Entry};
 pub use expiry::{Expired, Sweep};
 pub use hash::{KeyHasher, PARTITIONS};

@@ -1,7 +1,12 @@
 //! Builds replies in the protocol version that the client chose.
 
+use std::num::NonZeroUsize;
+
 use super::encode;
 use super::float::FloatText;
+
+/// The most that a marker, a length and the line ends add to a string.
+const FRAMING_BYTES: usize = 32;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -15,6 +20,10 @@ pub enum Protocol {
 pub struct Reply {
     pub bytes: Vec<u8>,
     pub protocol: Protocol,
+    /// A small request can name a large value many times, so `bytes` stops growing here.
+    pub max_bytes: Option<NonZeroUsize>,
+    /// Something was left out for that reason.
+    pub has_overflowed: bool,
 }
 
 /// Where an aggregate starts whose length is known only after its elements are written.
@@ -49,13 +58,17 @@ impl Reply {
 
     #[inline]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
-        encode::bulk(&mut self.bytes, bytes.as_ref());
+        if self.has_room_for(bytes.as_ref().len()) {
+            encode::bulk(&mut self.bytes, bytes.as_ref());
+        }
     }
 
     /// One string of `len` bytes that is stored in pieces.
     pub fn bulk_from<'a>(&mut self, len: usize, pieces: impl IntoIterator<Item = &'a [u8]>) {
+        if !self.has_room_for(len) {
+            return;
+        }
         encode::line(&mut self.bytes, b'$', len as i64);
-        self.bytes.reserve(len + 2);
         pieces.into_iter().for_each(|piece| self.bytes.extend_from_slice(piece));
         self.bytes.extend_from_slice(b"\r\n");
     }
@@ -151,5 +164,34 @@ impl Reply {
             other => other,
         }));
         self.bytes.extend_from_slice(b"\r\n");
+    }
+
+    #[inline]
+    pub fn limit_to(&mut self, max_bytes: usize) {
+        self.max_bytes = NonZeroUsize::new(max_bytes);
+    }
+
+    /// Returns whether the reply from `start` on broke the limit, and must be replaced.
+    #[inline]
+    pub fn lift_limit(&mut self, start: usize) -> bool {
+        let is_past =
+            |limit: NonZeroUsize| self.bytes.len() > limit.get().max(start + FRAMING_BYTES);
+        self.max_bytes.take().is_some_and(is_past) | std::mem::take(&mut self.has_overflowed)
+    }
+
+    #[inline]
+    fn has_room_for(&mut self, len: usize) -> bool {
+        self.bytes.spare_capacity_mut().len() >= len + FRAMING_BYTES || self.grow(len)
+    }
+
+    #[cold]
+    fn grow(&mut self, len: usize) -> bool {
+        let needed = self.bytes.len() + len + FRAMING_BYTES;
+        let Some(limit) = self.max_bytes.map(NonZeroUsize::get) else { return true };
+        let more =
+            needed.max(2 * self.bytes.capacity()).min(limit).saturating_sub(self.bytes.len());
+        self.has_overflowed =
+            self.has_overflowed || needed > limit || self.bytes.try_reserve_exact(more).is_err();
+        !self.has_overflowed
     }
 }

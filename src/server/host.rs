@@ -130,6 +130,13 @@ impl Host for Server {
             fields.add("process_supervised", supervisor);
             fields.add("config_file", standing.config.file.clone().unwrap_or_default().display());
         }
+        if let Some(mut fields) = info.section(Section::Memory) {
+            fields.add("lazyfree_pending_objects", self.store.pending_garbage.load(Relaxed));
+        }
+        if let Some(mut fields) = info.section(Section::Stats) {
+            // Each MIGRATE has a connection of its own.
+            fields.add("migrate_cached_sockets", 0);
+        }
         if let Some(mut fields) = info.section(Section::Cpu) {
             let [user, system] = cpu_seconds().unwrap_or_default();
             fields.add("used_cpu_sys", format_args!("{system:.6}"));

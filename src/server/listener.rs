@@ -1,7 +1,7 @@
 //! Opens the listening sockets and admits clients.
 
 use std::fs::{self, Permissions};
-use std::io;
+use std::io::{self, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::{Domain, SockAddr, SockRef, Socket, TcpKeepalive, Type};
-use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+use tokio::sync::Semaphore;
 
-use super::transport::Transport;
+use super::transport::{TOO_MANY_CLIENTS, Transport, say_farewell};
 use super::{ServeError, Server, connection};
 use crate::config::Config;
 use crate::engine::Endpoints;
@@ -51,17 +51,20 @@ impl Listener {
     }
 }
 
-/// Each client takes a descriptor, and the log must not be left without one.
-pub fn reserve_descriptors(config: &mut Config) {
+/// Each client takes a descriptor, and the log must not be left without one. Returns a permit for
+/// each socket, since one in a TLS handshake or about to be refused counts in no `maxclients`.
+pub fn reserve_descriptors(config: &mut Config) -> Arc<Semaphore> {
     const RESERVED: u64 = 64;
+    const FOR_REFUSALS: usize = 4;
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    let Some(available) = getrlimit(Resource::Nofile).current else { return };
+    let available = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(u32::MAX.into());
     let fitting = available.saturating_sub(RESERVED).max(1) as usize;
     if fitting < config.maxclients {
         tracing::warn!("maxclients is lowered to {fitting}, since `ulimit -n` is {available}");
         config.maxclients = fitting;
     }
+    Arc::new(Semaphore::new(fitting + FOR_REFUSALS))
 }
 
 pub fn bind_all(config: &Config) -> Result<Vec<Listener>, ServeError> {
@@ -129,27 +132,44 @@ fn bind_unix(path: &Path, config: &Config) -> io::Result<Listener> {
     Ok(Listener::Unix(UnixListener::from_std(std::os::fd::OwnedFd::from(socket).into())?, file))
 }
 
-pub async fn accept(listener: Listener, server: Arc<Server>) {
+pub async fn accept(listener: Listener, server: Arc<Server>, descriptors: Arc<Semaphore>) {
     loop {
-        let accepted = match &listener {
-            Listener::Tcp(socket) | Listener::Tls(socket) => {
-                socket.accept().await.map(|(stream, peer)| {
-                    let tls = server
-                        .certificates
-                        .acceptor()
-                        .filter(|_| matches!(listener, Listener::Tls(_)));
-                    tokio::spawn(admit(stream, peer, tls, server.clone()))
-                })
-            }
-            Listener::Unix(listener, file) => listener.accept().await.map(|(stream, _)| {
-                tokio::spawn(admit_unix(stream, format!("{}:0", file.0.display()), server.clone()))
-            }),
-        };
-        if let Err(error) = accepted {
+        if let Err(error) = accept_one(&listener, &server, &descriptors).await {
             tracing::warn!("Cannot accept a client: {error}");
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
+}
+
+async fn accept_one(
+    listener: &Listener,
+    server: &Arc<Server>,
+    descriptors: &Arc<Semaphore>,
+) -> io::Result<()> {
+    let permit_for = |socket: SockRef| {
+        let permit = descriptors.clone().try_acquire_owned().ok();
+        if permit.is_none() && !matches!(listener, Listener::Tls(_)) {
+            let _ = (&*socket).write(TOO_MANY_CLIENTS.as_bytes());
+        }
+        permit
+    };
+    match listener {
+        Listener::Tcp(socket) | Listener::Tls(socket) => {
+            let (stream, peer) = socket.accept().await?;
+            let Some(permit) = permit_for(SockRef::from(&stream)) else { return Ok(()) };
+            let tls =
+                server.certificates.acceptor().filter(|_| matches!(listener, Listener::Tls(_)));
+            let server = server.clone();
+            tokio::spawn(async move { (admit(stream, peer, tls, server).await, drop(permit)) });
+        }
+        Listener::Unix(socket, file) => {
+            let (stream, _) = socket.accept().await?;
+            let Some(permit) = permit_for(SockRef::from(&stream)) else { return Ok(()) };
+            let (address, server) = (format!("{}:0", file.0.display()), server.clone());
+            tokio::spawn(async move { (admit_unix(stream, address, server).await, drop(permit)) });
+        }
+    }
+    Ok(())
 }
 
 async fn admit(
@@ -180,8 +200,8 @@ async fn admit(
         ),
     };
     if is_denied {
-        transport.writer.write_all(DENIED.as_bytes()).await?;
-        return transport.writer.shutdown().await;
+        say_farewell(&mut transport.writer, DENIED).await;
+        return Ok(());
     }
     connection::serve(transport, endpoints, &server)
         .await

@@ -7,6 +7,7 @@ mod input;
 mod lifecycle;
 mod listener;
 pub mod logging;
+mod memory;
 mod migrate;
 mod replication;
 mod security;
@@ -82,16 +83,17 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
     let signals = lifecycle::Signals::new()?;
     let disk = Disk::lock(&config.dir)?;
     config.dir = disk.root().into();
-    listener::reserve_descriptors(&mut config);
+    let descriptors = listener::reserve_descriptors(&mut config);
     let listeners = listener::bind_all(&config)?;
     announce(&config, &listeners);
 
     let (server, requested_stops) = Server::new(disk, config)?;
     let _pid_file = service::announce_start(&server.config.read())?;
     server.spawn_tasks();
-    listeners
-        .into_iter()
-        .for_each(|listener| drop(runtime.spawn(listener::accept(listener, server.clone()))));
+    listeners.into_iter().for_each(|listener| {
+        drop(runtime.spawn(listener::accept(listener, server.clone(), descriptors.clone())))
+    });
+    runtime.spawn(memory::return_unused(server.clone()));
     let outcome = runtime.block_on(lifecycle::run(&server, signals, requested_stops));
     // The process is about to end, which frees the data far sooner than dropping it would.
     std::mem::forget(server);

@@ -40,7 +40,11 @@ fn a_stalled_disk_holds_writers_back_in_bounded_memory_while_reads_and_messages_
     let socket = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = socket.local_addr().unwrap();
     runtime.block_on(async { server.spawn_tasks() });
-    runtime.spawn(listener::accept(listener::Listener::Tcp(socket), server.clone()));
+    runtime.spawn(listener::accept(
+        listener::Listener::Tcp(socket),
+        server.clone(),
+        tokio::sync::Semaphore::new(100).into(),
+    ));
     let store = std::thread::spawn({
         let server = server.clone();
         move || server.store.run()

@@ -4,10 +4,13 @@ use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream, tcp, unix};
+
+pub const TOO_MANY_CLIENTS: &str = "-ERR max number of clients reached\r\n";
 
 pub type Reader = Box<dyn AsyncRead + Send + Unpin>;
 
@@ -112,4 +115,13 @@ impl AsyncWrite for Writer {
             Self::Layered(stream) => Pin::new(stream).poll_shutdown(context),
         }
     }
+}
+
+/// Tells a client why it is being closed, unless it does not read.
+pub async fn say_farewell(writer: &mut Writer, error: &str) {
+    let say = async {
+        writer.write_all(error.as_bytes()).await?;
+        writer.shutdown().await
+    };
+    let _ = tokio::time::timeout(Duration::from_secs(1), say).await;
 }

@@ -79,6 +79,8 @@ pub struct Store {
     pub has_busy_script: AtomicBool,
     /// Without a thread to send it to, garbage is dropped once the lock is released.
     collector: OnceLock<mpsc::Sender<Vec<Garbage>>>,
+    /// How many values and tables that thread has yet to free.
+    pub pending_garbage: Arc<AtomicU64>,
 }
 
 /// Why writes wait.
@@ -131,6 +133,7 @@ impl Store {
             is_stopping: false.into(),
             has_busy_script: false.into(),
             collector: OnceLock::new(),
+            pending_garbage: Arc::default(),
         })
     }
 
@@ -223,7 +226,10 @@ impl Store {
         if !engine.keyspace.garbage.is_empty() {
             let garbage = std::mem::take(&mut engine.keyspace.garbage);
             drop(guard);
-            self.collector.get().map(|collector| collector.send(garbage));
+            if let Some(collector) = self.collector.get() {
+                self.pending_garbage.fetch_add(garbage.len() as u64, Relaxed);
+                let _ = collector.send(garbage);
+            }
         }
         result
     }

@@ -37,7 +37,13 @@ impl Store {
         let (collector, garbage) = mpsc::channel::<Vec<Garbage>>();
         self.collector.get_or_init(|| collector);
         // Nothing waits for this thread, since freeing memory is no reason to delay an exit.
-        let collect = move || garbage.into_iter().for_each(drop);
+        let pending = self.pending_garbage.clone();
+        let collect = move || {
+            for item in garbage.into_iter().flatten() {
+                drop(item);
+                pending.fetch_sub(1, Relaxed);
+            }
+        };
         thread::Builder::new()
             .name("collector".into())
             .spawn(collect)

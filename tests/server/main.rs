@@ -15,6 +15,8 @@ mod golden;
 mod importing;
 mod inspecting;
 mod lifecycle;
+mod limits;
+mod linearizability;
 mod memory_limit;
 mod messages;
 mod migrating;

@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 
 pub use draw::{check_draw, draw};
 pub use positions::{MultiPop, index_range};
-pub use scan::{Scan, ScanOf};
+pub use scan::{Scan, ScanOf, pattern};
 pub use time::{Condition, TimeUnit, invalid_expire_time, timeout_ms, timeout_seconds};
 
 use super::Error;

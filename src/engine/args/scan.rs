@@ -18,6 +18,12 @@ pub struct Scan<'a> {
     pattern: Option<&'a [u8]>,
 }
 
+/// A glob. Matching takes up to its length times that of each name, so that is bounded.
+pub fn pattern(arg: &[u8]) -> Result<&[u8], Error> {
+    const TOO_LONG: Error = Error::new("ERR the pattern is longer than 8192 bytes; shorten it");
+    if arg.len() <= 8192 { Ok(arg) } else { Err(TOO_LONG) }
+}
+
 impl<'a> Scan<'a> {
     /// Redis checks the cursor before the key, and the options after it.
     pub fn cursor(arg: &[u8]) -> Result<u64, Error> {
@@ -36,7 +42,7 @@ impl<'a> Scan<'a> {
                     let count = usize::try_from(integer(options.value()?)?).ok();
                     scan.count = count.filter(|&count| count > 0).ok_or(Error::SYNTAX)?;
                 }
-                "MATCH" => scan.pattern = Some(options.value()?).filter(|&pattern| pattern != b"*"),
+                "MATCH" => scan.pattern = Some(pattern(options.value()?)?).filter(|&it| it != b"*"),
                 "TYPE" if of == ScanOf::Keys => scan.type_name = Some(options.value()?),
                 "NOVALUES" if of == ScanOf::Hash => scan.no_values = true,
                 "NOVALUES" => {

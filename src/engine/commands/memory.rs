@@ -113,7 +113,7 @@ fn doctor(call: &mut Call, _: Args) -> Outcome {
     if memory.fragmentation() > 1.5 && memory.fragmentation_bytes() > NOTABLE_BYTES {
         report += &format!(
             "The process holds {} MB more than the data needs. CLIENT LIST shows large buffers; \
-             if many keys were deleted, a restart packs the rest.\n",
+             if large collections have shrunk, a restart packs the rest.\n",
             memory.fragmentation_bytes() >> 20
         );
     }
@@ -121,7 +121,7 @@ fn doctor(call: &mut Call, _: Args) -> Outcome {
     Ok(())
 }
 
-/// The allocator returns free pages to the system by itself.
+/// The server returns free pages to the system by itself.
 fn purge(call: &mut Call, _: Args) -> Outcome {
     call.reply.ok();
     Ok(())

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::engine::args::pattern;
 use crate::engine::clients::{Postage, Scope};
 use crate::engine::{Args, Call, Command, Error, Outcome};
 use crate::resp::glob;
@@ -36,6 +37,9 @@ pub const COMMANDS: &[Command] = &[
 fn subscribe(call: &mut Call, args: Args, scope: Scope) -> Outcome {
     if scope == Scope::ShardChannel && call.session.is_executing_transaction {
         return Err(Error::new("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client"));
+    }
+    if scope == Scope::Pattern {
+        args[1..].iter().try_for_each(|name| pattern(name).map(drop))?;
     }
     args[1..].iter().try_for_each(|name| {
         call.clients.subscribe(call.session.id, scope, name);
@@ -87,9 +91,9 @@ fn list(call: &mut Call, args: Args, scope: Scope) -> Outcome {
     if args.len() > 3 {
         return Err(Error::bad_subcommand(args));
     }
+    let pattern = args.get(2).copied().map(pattern).transpose()?;
     let names = call.clients.subscribers(scope).keys();
-    let matches =
-        |name: &&Arc<[u8]>| args.get(2).is_none_or(|pattern| glob::matches(pattern, name));
+    let matches = |name: &&Arc<[u8]>| pattern.is_none_or(|pattern| glob::matches(pattern, name));
     call.reply.bulks(names.filter(matches).collect::<Vec<_>>());
     Ok(())
 }

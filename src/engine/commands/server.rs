@@ -176,6 +176,9 @@ fn info(call: &mut Call, args: Args) -> Outcome {
         fields.add("redis_mode", call.config.mode()).add("server_time_usec", db.now_ms() * 1000);
     }
     call.clients.describe(&mut info, call.config);
+    if let Some(mut fields) = info.section(Section::Clients) {
+        fields.add("total_blocking_keys", db.interests.blocking_keys());
+    }
     if let Some(mut fields) = info.section(Section::Stats) {
         call.acl.log.describe(&mut fields);
         fields

@@ -38,8 +38,8 @@ fn watch(call: &mut Call, args: Args) -> Outcome {
             call.db.reap(key);
         }
         let existed = call.db.lookup(key).is_some();
-        let version = call.db.interests.watch(db, key);
-        call.session.watched.push(Watched { db, key: key.into(), version, existed });
+        let watch = || Watched { version: call.db.interests.watch(db, key), existed };
+        call.session.watched.entry((db, key.into())).or_insert_with(watch);
     }
     call.reply.ok();
     Ok(())

@@ -238,6 +238,15 @@ impl Run<'_> {
         // Where only deletions are admitted, a script that pops must not then be refused its push.
         let is_read = command.access == Access::Read;
         self.engine.admission.check(if is_read { Access::Read } else { Access::Write })?;
+        // The log takes a script's writes all at once, so until then they are in memory.
+        if self.engine.journal.unit_bytes() > self.engine.max_transient_bytes()
+            && command.adds_to_stream()
+        {
+            return Err(Error::formatted(format_args!(
+                "ERR the script has written over {} MB, which is kept; split the rest over several calls",
+                self.engine.max_transient_bytes() >> 20
+            )));
+        }
         // A script that has begun to write must be able to finish.
         if self.engine.pressure.is_full
             && self.program.flags.is_none()

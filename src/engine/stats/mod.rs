@@ -37,7 +37,7 @@ pub struct Stats {
     by_error: BTreeMap<String, u64>,
     pub(super) slowlog: SlowLog,
     pub(super) spikes: Spikes,
-    peak_bytes: usize,
+    pub(super) peak_bytes: usize,
     commands_per_second: u64,
     /// The time, and the count of commands, at the start of the rate's window.
     window: (u64, u64),

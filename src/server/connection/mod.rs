@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 
 use super::Server;
 use super::input::Input;
-use super::transport::{Reader, Transport, Writer};
+use super::transport::{Reader, TOO_MANY_CLIENTS, Transport, Writer, say_farewell};
 use crate::engine::{
     Answer, Bell, Deferred, Endpoints, Engine, Error, Flow, Interruption, Plan, Session,
     SyncRequest, Wait,
@@ -31,6 +31,8 @@ const BATCHES_PER_TURN: usize = 16;
 /// Replies past this size are sent before more requests run.
 const SEND_BYTES: usize = 256 << 10;
 const MAX_UNAUTHENTICATED_BYTES: usize = 1 << 20;
+const TOO_MUCH_INPUT: &str = "-ERR the waiting requests passed client-query-buffer-limit; \
+    send less at a time, or raise it\r\n";
 
 struct Connection<'a> {
     server: &'a Server,
@@ -67,8 +69,8 @@ pub async fn serve(transport: Transport, endpoints: Endpoints, server: &Server) 
     let its_bell = bell.clone();
     let connect = move |engine: &mut Engine| engine.connect(endpoints, its_bell);
     let Some(session) = server.with_engine_even_if_busy(connect).await else {
-        writer.write_all(b"-ERR max number of clients reached\r\n").await?;
-        return writer.flush().await;
+        say_farewell(&mut writer, TOO_MANY_CLIENTS).await;
+        return Ok(());
     };
     let mut connection = Connection {
         server,
@@ -88,6 +90,12 @@ pub async fn serve(transport: Transport, endpoints: Endpoints, server: &Server) 
     };
     let mut session = std::mem::take(&mut connection.session);
     server.with_engine_even_if_busy(move |engine| engine.disconnect(&mut session)).await;
+    // In the middle of a reply there is no place for an error.
+    if outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::OutOfMemory)
+        && connection.reply.bytes.is_empty()
+    {
+        say_farewell(&mut connection.writer, TOO_MUCH_INPUT).await;
+    }
     outcome
 }
 

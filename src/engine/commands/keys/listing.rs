@@ -1,13 +1,14 @@
 //! Finding out which keys there are.
 
-use crate::engine::args::{Scan, ScanOf};
+use crate::engine::args::{Scan, ScanOf, pattern};
 use crate::engine::{Args, Call, Outcome};
 use crate::resp::glob;
 
 pub fn keys(call: &mut Call, args: Args) -> Outcome {
+    let pattern = pattern(args[1])?;
     let (start, mut len) = (call.reply.start(), 0);
     call.db.scan(0, usize::MAX, |entry| {
-        if args[1] == b"*" || glob::matches(args[1], entry.key()) {
+        if pattern == b"*" || glob::matches(pattern, entry.key()) {
             call.reply.bulk(entry.key());
             len += 1;
         }

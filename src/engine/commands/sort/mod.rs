@@ -50,7 +50,17 @@ struct Query<'a> {
     offset: usize,
     count: usize,
     destination: Option<&'a [u8]>,
+    /// Patterns can find a large value for each element, any number of times.
+    max_found_bytes: usize,
 }
+
+type Found<'v> = Option<Cow<'v, [u8]>>;
+
+/// What each place in the result takes while it is built.
+const CELL_BYTES: usize = 48;
+const FINDS_TOO_MUCH: Error = Error::new(
+    "ERR what the patterns of SORT find does not fit in memory; use LIMIT or fewer patterns",
+);
 
 impl<'a> Query<'a> {
     fn parse(
@@ -68,6 +78,7 @@ impl<'a> Query<'a> {
             offset: 0,
             count: usize::MAX,
             destination: None,
+            max_found_bytes: usize::MAX,
         };
         while let Some(keyword) = options.keyword() {
             match keyword.as_str() {
@@ -100,6 +111,19 @@ impl<'a> Query<'a> {
             query.gets.push(Pattern::Element);
         }
         Ok(query)
+    }
+
+    /// Passes found values on until they are too large together.
+    fn bounded<'v>(
+        &self,
+        values: impl Iterator<Item = Found<'v>>,
+    ) -> impl Iterator<Item = Result<Found<'v>, Error>> {
+        let mut left_bytes = self.max_found_bytes;
+        values.map(move |value| {
+            let bytes = value.as_ref().map_or(0, |it| it.len());
+            left_bytes = left_bytes.checked_sub(bytes).ok_or(FINDS_TOO_MUCH)?;
+            Ok(value)
+        })
     }
 
     /// The positions that `LIMIT` keeps.
@@ -154,7 +178,7 @@ impl<'a> Query<'a> {
         let mut key = Vec::new();
         let weights = all.iter().map(|element| self.by.resolve(db, element, &mut key));
         let order = if self.as_text {
-            let texts: Vec<_> = weights.collect();
+            let texts = self.bounded(weights).collect::<Result<Vec<_>, _>>()?;
             self.order(all.len(), |a, b| texts[a].cmp(&texts[b]))
         } else {
             let numbers =
@@ -207,17 +231,22 @@ fn sort(call: &mut Call, args: Args, may_store: bool) -> Outcome {
         // Older primaries take more for a number, such as the empty string.
         query.parse_weight = parse_f64_leniently;
     }
+    query.max_found_bytes = call.reply.max_bytes.map_or(usize::MAX, usize::from);
     let (db, mut key) = (&*call.db, Vec::new());
     let elements = query.select(db, args[1], call.session.is_running_script)?;
+    let repeated_cells = elements.len().saturating_mul(query.gets.len() - 1);
+    if repeated_cells.saturating_mul(CELL_BYTES) > query.max_found_bytes {
+        return Err(FINDS_TOO_MUCH);
+    }
     let cells =
         elements.iter().flat_map(|element| query.gets.iter().map(move |get| (get, element)));
-    let values = cells.map(|(get, element)| get.resolve(db, element, &mut key));
+    let mut values = query.bounded(cells.map(|(get, element)| get.resolve(db, element, &mut key)));
     let Some(destination) = query.destination else {
         call.reply.array(elements.len() * query.gets.len());
-        values.for_each(|value| call.reply.bulk_or_null(value));
-        return Ok(());
+        return values.try_for_each(|value| value.map(|it| call.reply.bulk_or_null(it)));
     };
-    let values: Vec<Cow<[u8]>> = values.map(Option::unwrap_or_default).collect();
+    let values = values.map(|value| value.map(Option::unwrap_or_default));
+    let values = values.collect::<Result<Vec<_>, _>>()?;
     let values: Vec<&[u8]> = values.iter().map(AsRef::as_ref).collect();
     let mut list = List::default();
     // The result is logged, because the order of ties in a set differs between processes.

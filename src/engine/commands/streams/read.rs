@@ -130,6 +130,9 @@ fn reply_by_key(
 ) -> Result<bool, Error> {
     let (start, mut served) = (call.reply.start(), 0);
     for (index, key) in keys.iter().enumerate() {
+        if call.reply.has_overflowed {
+            break;
+        }
         let part_start = call.reply.bytes.len();
         if !call.reply.is_resp3() {
             call.reply.array(2);

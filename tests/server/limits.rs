@@ -1,0 +1,165 @@
+//! Past each limit of docs/limits.md comes a refusal, and the server goes on.
+
+use std::net::TcpStream;
+
+use crate::support::certificates::Authority;
+use crate::support::{Client, Launch, Reply, Server, wait_until};
+use crate::{connected, for_each, quick};
+
+/// Makes a string of 400 MB that takes next to no memory.
+const SPARSE: &str = "SETRANGE large 400000000 x";
+
+/// A server that a runaway allocation ends, before it can harm the machine.
+fn capped() -> (Server, Client) {
+    let server = Launch::perdure().set("appendonly", "no").set("save", "").start();
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::process::{Pid, Resource, Rlimit, prlimit};
+        let cap = Rlimit { current: Some(8 << 30), maximum: Some(8 << 30) };
+        prlimit(Pid::from_raw(server.pid() as i32), Resource::As, cap).unwrap();
+    }
+    let client = server.client();
+    (server, client)
+}
+
+#[track_caller]
+fn assert_refused(client: &mut Client, line: &str, words: &str) {
+    let error = client.run(line).error().to_owned();
+    assert!(error.contains(words), "{error}");
+    client.ok("PING");
+}
+
+#[test]
+fn a_request_that_repeats_a_large_value_is_refused() {
+    let (_server, mut client) = capped();
+    client.pipeline(&[SPARSE.into(), format!("RPUSH list{}", " large".repeat(10_000))]);
+    let mget = format!("MGET{}", " large".repeat(100));
+    assert_refused(&mut client, &mget, "the reply does not fit in memory");
+    assert_refused(&mut client, "SORT list BY * ALPHA", "SORT find does not fit");
+    let nulls = format!("SORT list BY nosort{} STORE out", " GET none".repeat(10_000));
+    assert_refused(&mut client, &nulls, "SORT find does not fit");
+    assert_eq!(client.ok("EXISTS out"), Reply::Integer(0));
+}
+
+#[test]
+fn a_transaction_runs_to_its_end_though_a_reply_does_not_fit() {
+    let (_server, mut client) = capped();
+    let mget = format!("MGET{}", " large".repeat(100));
+    let replies = client.pipeline(&[SPARSE, "MULTI", "INCR n", &mget, "INCR n", "GET n", "EXEC"]);
+    let [first, refused, second, read] = replies[6].items() else { panic!("{replies:?}") };
+    assert_eq!((first.integer(), second.integer(), read.bytes()), (1, 2, &b"2"[..]));
+    assert!(refused.error().contains("does not fit"));
+}
+
+#[test]
+fn a_script_cannot_write_without_end() {
+    let (_server, mut client) = capped();
+    client.ok("CONFIG SET busy-reply-threshold 0");
+    let script = "local v = string.rep('x', 2^20) while true do redis.call('SET', 'key', v) end";
+    assert!(client.call(&["EVAL", script, "0"]).error().contains("the script has written over"));
+    assert_eq!(client.ok("STRLEN key").integer(), 1 << 20);
+}
+
+#[test]
+fn a_size_in_a_request_is_refused_before_anything_is_allocated() {
+    let (_server, mut client) = capped();
+    client.pipeline(&[SPARSE, "SADD set a", "HSET hash a b", "ZADD zset 1 a"]);
+    for line in [
+        "SRANDMEMBER set -4000000000",
+        "HRANDFIELD hash -4000000000 WITHVALUES",
+        "ZRANDMEMBER zset -4000000000",
+        "SETRANGE large 4000000000 x",
+        "LCS large large",
+    ] {
+        assert_refused(&mut client, line, "proto-max-bulk-len");
+    }
+}
+
+#[test]
+fn a_pattern_has_a_longest_length() {
+    let (server, mut client) = connected();
+    client.ok("SADD set a");
+    for command in ["KEYS", "SCAN 0 MATCH", "SSCAN set 0 MATCH", "PUBSUB CHANNELS", "PSUBSCRIBE"] {
+        let longest = format!("{command} *{}", "a".repeat(8191));
+        assert_refused(&mut client, &format!("{longest}b"), "longer than 8192 bytes");
+        server.client().ok(&longest);
+    }
+}
+
+#[test]
+fn a_client_that_queues_too_much_is_told_why_it_is_closed() {
+    let server = quick().set("client-query-buffer-limit", "1mb").start();
+    let mut client = server.client();
+    client.ok("MULTI");
+    let set = ["SET", "key", &"x".repeat(1000)];
+    let refusal = (0..1100).map(|_| client.call(&set)).find(Reply::is_error).unwrap();
+    assert!(refusal.error().contains("client-query-buffer-limit"));
+    assert!(client.is_closed());
+    assert_eq!(server.client().ok("DBSIZE").integer(), 0);
+}
+
+#[test]
+fn a_key_is_watched_once_and_from_the_first_time() {
+    let (server, mut client) = connected();
+    client.ok("WATCH key key");
+    server.client().ok("SET key 1");
+    client.ok("WATCH key");
+    assert!(client.ok("CLIENT INFO").text().contains(" watch=1 "));
+    assert_eq!(client.pipeline(&["MULTI", "EXEC"])[1], Reply::NullArray);
+}
+
+#[test]
+fn a_client_that_never_reads_holds_back_only_itself() {
+    let (server, mut client) = connected();
+    client.ok("SETRANGE key 1000000 x");
+    let mut deaf = server.client();
+    deaf.write("GET key\r\n".repeat(1000).as_bytes());
+    wait_until("its replies wait", || client.info_number("client_recent_max_output_buffer") > 0);
+    for_each(&mut client, 0..100, |number| format!("SET other {number}"));
+    assert!(client.info_number("keyspace_hits") < 100, "its other requests have not run");
+}
+
+#[test]
+fn sockets_that_are_no_clients_yet_leave_the_log_its_descriptors() {
+    let authority = Authority::new();
+    let (launch, tls_port) = authority.secure(quick());
+    let server = launch.open_files(100).start();
+    let mut client = server.client();
+    client.ok("PING");
+    let connect = |_| TcpStream::connect(("127.0.0.1", tls_port)).unwrap();
+    let silent: Vec<_> = (0..120).map(connect).collect();
+    assert!(Client::over(connect(0)).unwrap().is_closed());
+    assert_eq!(server.client().read().error(), "ERR max number of clients reached");
+    client.ok("SAVE");
+    assert!(!server.output().contains("Too many open files"));
+    drop(silent);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn memory_goes_back_to_the_system_though_survivors_are_strewn_over_it() {
+    const KEYS: usize = 40_000;
+    let (_server, mut client) = capped();
+    let baseline = client.info_number("used_memory_rss");
+    for_each(&mut client, 0..KEYS, |number| format!("SETRANGE {number} 4000 x"));
+    assert!(client.info_number("used_memory_rss") > baseline + (150 << 20));
+    for_each(&mut client, 0..KEYS, |number| match number % 10 {
+        0 => "PING".into(),
+        _ => format!("DEL {number}"),
+    });
+    wait_until("the memory is returned", || {
+        client.info_number("used_memory_rss") < baseline + (60 << 20)
+    });
+    assert_eq!(client.ok("GETRANGE 10 3999 -1"), Reply::bulk("\0x"));
+}
+
+#[test]
+fn info_counts_blocking_keys_and_values_that_wait_to_be_freed() {
+    let (server, mut client) = connected();
+    let mut blocked = server.client();
+    blocked.send("BLPOP a b 0");
+    client.wait_for_info("total_blocking_keys", "2");
+    client.pipeline(&["RPUSH a 1", "FLUSHALL ASYNC"]);
+    assert_eq!(client.info_number("total_blocking_keys"), 0);
+    client.wait_for_info("lazyfree_pending_objects", "0");
+}
