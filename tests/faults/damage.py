@@ -1,0 +1,262 @@
+"""A bit flipped in, the removal of, and the truncation of each kind of file."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness import Refusal, Scene, Server, Word, require, wait_until
+from ledger import Ledger, verify_all
+
+LOG_HEADER_BYTES = 4096
+FRAME_HEADER_BYTES = 72
+SEAL_START = b"\xf5PF\x02"
+
+
+@dataclass
+class Original:
+    """An intact folder, what it holds, and a backup of that."""
+
+    folder: Path
+    ledger: Ledger
+    repository: Path
+    options: tuple[Word, ...] = ()
+
+
+@dataclass
+class Harm:
+    file: str
+    how: str
+    # The bit to flip, or the length to leave.
+    at: int = 0
+
+    def on_copy_of(self, scene: Scene, folder: Path) -> Path:
+        copy = Path(shutil.copytree(folder, scene.new_path("damaged")))
+        path = copy / self.file
+        if self.how == "remove":
+            path.unlink()
+            return copy
+        with path.open("r+b") as file:
+            if self.how == "truncate":
+                file.truncate(self.at)
+            else:
+                file.seek(self.at // 8)
+                byte = file.read(1)[0]
+                file.seek(self.at // 8)
+                file.write(bytes([byte ^ 1 << self.at % 8]))
+        return copy
+
+
+def used_bytes(path: Path) -> int:
+    """Without the zeros that a file is padded with."""
+    return len(path.read_bytes().rstrip(b"\0")) or path.stat().st_size
+
+
+def harms(scene: Scene, folder: Path) -> Iterator[Harm]:
+    for path in sorted(folder.iterdir()):
+        yield Harm(path.name, "remove")
+        if used := used_bytes(path):
+            for length in sorted({0, scene.random.randrange(used), path.stat().st_size - 1}):
+                yield Harm(path.name, "truncate", length)
+            # Headers and footers are small, and would hardly be hit by chance.
+            for first, end in ((0, min(used, 40)), (0, used), (max(0, used - 40), used)):
+                yield Harm(path.name, "flip", scene.random.randrange(8 * first, 8 * end))
+
+
+def contents(folder: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def newest_segment(folder: Path) -> Path:
+    return max(folder.glob("log-*[0-9]"))
+
+
+def is_sealed(folder: Path) -> bool:
+    return SEAL_START in newest_segment(folder).read_bytes().rstrip(b"\0")[-FRAME_HEADER_BYTES:]
+
+
+def run_tool(scene: Scene, *arguments: object) -> None:
+    status, output = scene.tool(*arguments)
+    require(status == 0, f"`perdure {arguments[0]}` failed:\n{output}")
+
+
+def url(server: Server) -> str:
+    return f"redis://127.0.0.1:{server.port}"
+
+
+def make_original(scene: Scene, ending: str, saves: int, *options: Word) -> Original:
+    """Each restart begins a segment."""
+    folder, ledger, repository = scene.new_path("data"), Ledger("writer"), scene.new_path("backup")
+    for start in range(2):
+        server = scene.serve(folder, *options)
+        with server.connect() as client:
+            for _ in range(0 if start else saves):
+                ledger.write(client, 40)
+                client.do("SAVE")
+            ledger.write(client, 60)
+        if start and ending == "kill":
+            wait_until(lambda: is_sealed(folder), "the log is sealed")
+            server.kill()
+        else:
+            server.stop()
+    # A backup makes its source save, so it is taken from a copy.
+    server = scene.serve(Path(shutil.copytree(folder, scene.new_path("data"))), *options)
+    run_tool(scene, "backup", url(server), repository)
+    server.kill()
+    return Original(folder, ledger, repository, options)
+
+
+def steps_in(scene: Scene, folder: Path, ledger: Ledger, *options: Word) -> int:
+    server = scene.serve(folder, *options)
+    with server.connect() as client:
+        steps = ledger.read(client)
+        require(client.do("DBSIZE") == (steps and steps + 6), "WRONG DATA: there are other keys")
+    server.kill()
+    return steps
+
+
+def require_all(scene: Scene, folder: Path, original: Original) -> None:
+    steps = steps_in(scene, folder, original.ledger, *original.options)
+    require(steps == original.ledger.acknowledged, f"LOST WRITES: only {steps} steps are left")
+
+
+def start_after(scene: Scene, original: Original, harm: Harm) -> str:
+    folder = harm.on_copy_of(scene, original.folder)
+    before = contents(folder)
+    try:
+        require_all(scene, folder, original)
+        outcome = "right data"
+    except Refusal as refusal:
+        require(contents(folder) == before, "a refusal changed the folder")
+        carry_out_remedies(scene, original, harm, folder, str(refusal))
+        outcome = "refused"
+    shutil.rmtree(folder)
+    return outcome
+
+
+def carry_out_remedies(
+    scene: Scene, original: Original, harm: Harm, folder: Path, refusal: str
+) -> None:
+    for words in (harm.file, "intact copy", "from a backup", "--repair"):
+        require(words in refusal, f"the refusal lacks `{words}`:\n{refusal}")
+
+    repaired = scene.new_path("repaired")
+    status, report = scene.tool("check", folder, "--repair", repaired)
+    require(status < 2, f"the repair failed:\n{report}")
+    if status == 0:
+        require_all(scene, repaired, original)
+    elif harm.file.startswith("log"):
+        steps_in(scene, repaired, original.ledger)
+    else:
+        # What lost blocks of a snapshot leave is no state that the data ever had.
+        scene.serve(repaired).kill()
+    shutil.rmtree(repaired)
+
+    shutil.copy(original.folder / harm.file, folder)
+    require_all(scene, folder, original)
+
+
+def try_each(scene: Scene, original: Original, all_harms: list[Harm]) -> Counter[str]:
+    restored = scene.new_path("restored")
+    run_tool(scene, "restore", original.repository, restored)
+    require_all(scene, restored, original)
+    outcomes = Counter[str]()
+    for harm in all_harms:
+        try:
+            outcomes[start_after(scene, original, harm)] += 1
+        except Exception as error:
+            error.add_note(f"after {harm}, in {sorted(contents(original.folder))}")
+            raise
+    return outcomes
+
+
+def summary(outcomes: Counter[str], what: str) -> str:
+    counts = ", ".join(f"{count} {outcome}" for outcome, count in sorted(outcomes.items()))
+    return f"{outcomes.total()} {what}: {counts}, 0 wrong"
+
+
+def damaged_folder(scene: Scene) -> str:
+    outcomes = Counter[str]()
+    for ending, saves, *options in (
+        ("stop", 2),
+        ("kill", 3, "--history-max-size", 0),
+        ("stop", 0, "--appendonly", "no"),
+    ):
+        original = make_original(scene, ending, saves, *options)
+        outcomes += try_each(scene, original, list(harms(scene, original.folder)))
+    return summary(outcomes, "faults")
+
+
+def log_flips(scene: Scene) -> str:
+    """The log holds all the data, and each flip is in its frames."""
+    original = make_original(scene, "kill", 0)
+    segments = sorted(original.folder.glob("log-*"))
+    bits = [range(8 * LOG_HEADER_BYTES, 8 * used_bytes(path)) for path in segments]
+    picks = scene.random.choices(range(len(bits)), list(map(len, bits)), k=scene.scaled(200))
+    flips = [Harm(segments[at].name, "flip", scene.random.choice(bits[at])) for at in picks]
+    return summary(try_each(scene, original, flips), "flips")
+
+
+def unsealed_tail(scene: Scene) -> str:
+    """Damage to the last write before a crash looks like a torn write. It must be reported."""
+
+    def crash_before_the_seal() -> bool:
+        server = scene.serve(folder)
+        with server.connect() as client:
+            ledger.write(client, 20)
+            server.kill()
+        return not is_sealed(folder)
+
+    folder, ledger = scene.new_path("data"), Ledger("writer")
+    wait_until(crash_before_the_seal, "a kill comes before the seal")
+    segment = newest_segment(folder)
+    damaged = Harm(segment.name, "flip", 8 * (used_bytes(segment) - 20)).on_copy_of(scene, folder)
+    server = scene.serve(damaged)
+    last = ledger.acknowledged
+    verify_all(server, [replace(ledger, acknowledged=last - 1, sent=last - 1)])
+    [kept] = damaged.glob("*.torn-at-*")
+    require(kept.name in server.output(), f"the loss is not reported:\n{server.output()}")
+    require(ledger.item(last) in kept.read_bytes(), "the write's bytes are not kept")
+    return "only that write is left out; it is reported, and its bytes are kept"
+
+
+def damaged_repository(scene: Scene) -> str:
+    outcomes = Counter[str]()
+    for key in ((), ("--key-file", scene.new_path("key"))):
+        ledger, repository = Ledger("writer"), scene.new_path("backup")
+        server = scene.serve(scene.new_path("data"))
+        with server.connect() as client:
+            for options in (("--create-key",) if key else (), (), ("--full",), (), ()):
+                ledger.write(client, 30)
+                run_tool(scene, "backup", url(server), repository, *key, *options)
+        server.kill()
+        original = Original(repository, ledger, repository)
+        for harm in harms(scene, repository):
+            try:
+                outcomes[restore_after(scene, original, harm, key)] += 1
+            except Exception as error:
+                error.add_note(f"after {harm} {key}, in {sorted(contents(repository))}")
+                raise
+    return summary(outcomes, "faults")
+
+
+def restore_after(scene: Scene, original: Original, harm: Harm, key: tuple[object, ...]) -> str:
+    repository, target = harm.on_copy_of(scene, original.repository), scene.new_path("restored")
+    checked, report = scene.tool("check", repository, *key)
+    status, refusal = scene.tool("restore", repository, target, *key)
+    # Only the loss of `newest` does not show: a first backup is without it for a moment.
+    is_hidden = (harm.file, harm.how) == ("newest", "remove")
+    require(is_hidden or (checked == 1 and harm.file in report), f"`check` missed it:\n{report}")
+    if status == 0:
+        require_all(scene, target, original)
+        return "right data"
+
+    require(harm.file in refusal and "--at" in refusal, f"no remedy is named:\n{refusal}")
+    moment = re.findall(r"\d{4}-[-\dT:.]+Z", refusal)[-1]
+    run_tool(scene, "restore", repository, target, "--at", moment, *key)
+    require(steps_in(scene, target, original.ledger) >= 30, "less than the first backup is left")
+    return "refused"

@@ -1,0 +1,17 @@
+#!/usr/bin/env python3
+"""Real faults on a real binary. Only the right data, or a refusal whose remedy works, passes.
+
+Linux only. power-cut, full-disk and failing-sync need root, loop devices and e2fsprogs.
+"""
+
+from crashes import failing_sync, full_disk, kill, power_cut
+from damage import damaged_folder, damaged_repository, log_flips, unsealed_tail
+from harness import main
+
+main(
+    __doc__,
+    [
+        *(kill, power_cut, full_disk, failing_sync),
+        *(damaged_folder, log_flips, unsealed_tail, damaged_repository),
+    ],
+)
