@@ -1,7 +1,17 @@
-//! Perdure: a Redis-compatible server that never loses an acknowledged write.
+//! Perdure is a Redis-compatible server that never loses an acknowledged write. This library runs it
+//! inside your program, and reads its files and Redis's.
 //!
-//! `docs/architecture.md` explains the modules and the direction of their imports.
+//! | To | Use |
+//! |---|---|
+//! | Open a data folder | [`Store`] |
+//! | Run Redis's commands on it, durably | [`Connection`] |
+//! | Read the keys of a snapshot, an RDB or an AOF | [`read_keys`] |
+//!
+//! For contributors, `docs/architecture.md` explains the modules and the direction of their imports.
 
+#![deny(missing_docs)]
+
+mod api;
 mod backup;
 pub mod cli;
 mod config;
@@ -22,3 +32,5 @@ mod snapshot;
 mod store;
 mod transfer;
 mod value;
+
+pub use api::{Connection, Error, Field, Key, Reply, Store, StreamEntry, Value, read_keys};

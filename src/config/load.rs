@@ -69,7 +69,7 @@ impl Config {
     }
 
     /// The settings that the file at `path` would give if it held `text`.
-    pub(crate) fn from_text(path: &Path, text: &[u8]) -> Result<Self, ConfigError> {
+    pub fn from_text(path: &Path, text: &[u8]) -> Result<Self, ConfigError> {
         let mut loader = Loader::default();
         loader.read(path, Ok(text))?;
         Ok(loader.config)

@@ -39,17 +39,32 @@ impl Signals {
             _ignored: [signal(SignalKind::hangup())?, signal(SignalKind::from_raw(libc::SIGXFSZ))?],
         })
     }
+
+    /// Turns each signal into a request to stop. It never returns.
+    pub async fn relay<Never>(mut self, server: &Server) -> Never {
+        loop {
+            let save = tokio::select! {
+                _ = self.terminate.recv() => server.config.read().shutdown_on_sigterm,
+                _ = self.interrupt.recv() => server.config.read().shutdown_on_sigint,
+            };
+            let _ = server.stop_requests.send(StopRequest { save, force: false, refusal: None });
+        }
+    }
 }
 
 pub async fn run(
     server: &Arc<Server>,
-    mut signals: Signals,
     mut requests: mpsc::UnboundedReceiver<StopRequest>,
 ) -> Result<(), ServeError> {
     let ((sender, mut ended), owner) = (oneshot::channel(), server.clone());
     std::thread::Builder::new()
         .name("log-writer".into())
-        .spawn(move || sender.send(owner.store.run()))?;
+        .spawn(move || {
+            let outcome = owner.store.run();
+            // Whoever hears of the end may open the folder again at once.
+            drop(owner);
+            sender.send(outcome)
+        })?;
     let ready = server.clone();
     tokio::spawn(async move {
         ready.wait_until(Store::is_loaded).await;
@@ -57,12 +72,7 @@ pub async fn run(
     });
     let stop = async {
         loop {
-            let by_signal = |save| StopRequest { save, force: false, refusal: None };
-            let request = tokio::select! {
-                _ = signals.terminate.recv() => by_signal(server.config.read().shutdown_on_sigterm),
-                _ = signals.interrupt.recv() => by_signal(server.config.read().shutdown_on_sigint),
-                Some(request) = requests.recv() => request,
-            };
+            let request = requests.recv().await.expect("the server holds a sender");
             if prepare_to_stop(server, request).await {
                 return service::notify(&server.config.read(), NotifyState::Stopping);
             }

@@ -2,6 +2,7 @@
 
 mod busy;
 mod connection;
+mod embedded;
 mod host;
 mod input;
 mod lifecycle;
@@ -20,12 +21,16 @@ use std::io;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
+pub use embedded::Embedded;
 use parking_lot::RwLock;
+use tokio::runtime::Runtime;
 use tokio::sync::{Notify, mpsc};
 
 use crate::config::{Config, Fsync};
 use crate::disk::{Disk, DiskError};
 use crate::log::random_bytes;
+use crate::repository::Repository;
+use crate::store::folder::CONTROL_NAME;
 use crate::store::{RecoveryError, Store, StoreError};
 use crate::transfer::now_ms;
 
@@ -43,12 +48,20 @@ pub enum ServeError {
     Listen { address: String, port: u16, source: io::Error },
     #[error("cannot listen on {}: {source}. Choose another `unixsocket`.", .path.display())]
     UnixSocket { path: std::path::PathBuf, source: io::Error },
-    #[error("there is nowhere to listen: `port` is 0, or no address in `bind` is available")]
+    #[error(
+        "there is nowhere to listen. Give a `port` and an address of this machine in `bind`, or a `unixsocket`."
+    )]
     NoListener,
     #[error("{0}")]
     Rules(String),
     #[error(transparent)]
     Tls(#[from] crate::transfer::tls::TlsError),
+    #[error(
+        "{0} is a backup repository, not a data folder. Run `perdure restore {0} NEW_FOLDER`, and serve that."
+    )]
+    Repository(String),
+    #[error("the save at the stop failed, so the writes since the last snapshot are lost: {0}")]
+    Unsaved(String),
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
 }
@@ -70,6 +83,32 @@ struct Server {
 
 /// Serves until a signal or SHUTDOWN stops it. `config.dir` is created if need be.
 pub fn serve(mut config: Config) -> Result<(), ServeError> {
+    let runtime = new_runtime(&config)?;
+    let _context = runtime.enter();
+    let signals = lifecycle::Signals::new()?;
+    let disk = lock_folder(&mut config)?;
+    let descriptors = listener::reserve_descriptors(&mut config);
+    let listeners = listener::bind_all(&config)?;
+    let (server, requested_stops) = Server::new(disk, config)?;
+    announce(&server.config.read(), &listeners);
+    let _pid_file = service::announce_start(&server.config.read())?;
+    server.spawn_tasks();
+    listeners.into_iter().for_each(|listener| {
+        drop(runtime.spawn(listener::accept(listener, server.clone(), descriptors.clone())))
+    });
+    runtime.spawn(memory::return_unused(server.clone()));
+    let outcome = runtime.block_on(async {
+        tokio::select! {
+            outcome = lifecycle::run(&server, requested_stops) => outcome,
+            never = signals.relay(&server) => never,
+        }
+    });
+    // The process is about to end, which frees the data far sooner than dropping it would.
+    std::mem::forget(server);
+    outcome
+}
+
+fn new_runtime(config: &Config) -> io::Result<Runtime> {
     // Even for one thread, since only this scheduler can hand its tasks on during a slow script.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(config.io_threads)
@@ -78,26 +117,21 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
         .thread_stack_size(busy::SCRIPT_STACK_BYTES)
         .enable_all()
         .build()?;
-    let _context = runtime.enter();
     runtime.spawn_blocking(crate::engine::calibrate_clock);
-    let signals = lifecycle::Signals::new()?;
+    Ok(runtime)
+}
+
+/// Also makes `config.dir` absolute.
+fn lock_folder(config: &mut Config) -> Result<Disk, ServeError> {
+    // It would be served as an empty folder, and look as if the data were lost.
+    if Repository::is_at(&config.dir) && !config.dir.join(CONTROL_NAME).exists() {
+        let is_url = !config.dir.exists();
+        let name = if is_url { "s3://...".into() } else { config.dir.display().to_string() };
+        return Err(ServeError::Repository(name));
+    }
     let disk = Disk::lock(&config.dir)?;
     config.dir = disk.root().into();
-    let descriptors = listener::reserve_descriptors(&mut config);
-    let listeners = listener::bind_all(&config)?;
-    announce(&config, &listeners);
-
-    let (server, requested_stops) = Server::new(disk, config)?;
-    let _pid_file = service::announce_start(&server.config.read())?;
-    server.spawn_tasks();
-    listeners.into_iter().for_each(|listener| {
-        drop(runtime.spawn(listener::accept(listener, server.clone(), descriptors.clone())))
-    });
-    runtime.spawn(memory::return_unused(server.clone()));
-    let outcome = runtime.block_on(lifecycle::run(&server, signals, requested_stops));
-    // The process is about to end, which frees the data far sooner than dropping it would.
-    std::mem::forget(server);
-    outcome
+    Ok(disk)
 }
 
 impl Server {
