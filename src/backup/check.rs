@@ -5,11 +5,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use indicatif::DecimalBytes;
-use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::event::Uncovered;
-use super::in_parallel;
+use super::timeline;
 use crate::config::Encodings;
 use crate::disk::ReadError;
 use crate::interop::RdbReader;
@@ -51,11 +50,11 @@ impl Check {
         }
         faults.extend(verify_logs(repository, &catalog, &progress.loaded_bytes)?);
         if !faults.is_empty() {
-            // What was pruned while this ran is not lost.
+            // What was pruned or merged while this ran is not lost.
             let now = repository.catalog()?;
             faults.retain(|fault| match fault {
                 ReadError::Missing { path } => {
-                    !now.is_pruned(&path.file_name().unwrap_or_default().to_string_lossy())
+                    now.lacks(&path.file_name().unwrap_or_default().to_string_lossy())
                 }
                 _ => true,
             });
@@ -63,7 +62,7 @@ impl Check {
         let damage = Damage::list(faults)?;
         if damage.is_empty() && catalog.bases.is_empty() {
             return Err(RepositoryError::Refused(format!(
-                "{repository} holds no complete backup."
+                "{repository} holds no complete backup. Take one with `perdure backup`."
             )));
         }
         Ok(Self {
@@ -74,10 +73,21 @@ impl Check {
             log_objects: catalog.logs.len() as u64,
             bytes,
             until_ms: catalog.newest_chain().map(|chain| chain.last_ms()),
-            gaps: catalog.bases.iter().skip(1).filter_map(Uncovered::before).collect(),
+            gaps: gaps_in(&catalog),
             damage,
         })
     }
+}
+
+/// Those that a base records, and any others that `history` would show.
+fn gaps_in(catalog: &Catalog) -> Vec<Uncovered> {
+    let mut gaps: Vec<_> = catalog.bases.iter().skip(1).filter_map(Uncovered::before).collect();
+    gaps.extend(
+        timeline::gaps_ms(catalog).map(|it| Uncovered { from_ms: it.start, to_ms: it.end }),
+    );
+    gaps.sort_by_key(|gap| gap.to_ms);
+    gaps.dedup_by_key(|gap| gap.to_ms);
+    gaps
 }
 
 /// Reads every key, as a restore would.
@@ -105,15 +115,13 @@ fn verify_logs(
     catalog: &Catalog,
     progress: &AtomicU64,
 ) -> Result<Vec<ReadError>, RepositoryError> {
-    let faults = Mutex::new(Vec::new());
-    in_parallel(catalog.logs.iter(), |log| {
-        let (read, faults) = (repository.read_log(log), &mut *faults.lock());
-        let lost = note_damage(read, faults)?.filter(|contents| catalog.lacks(&contents.previous));
+    let mut faults = Vec::new();
+    for (log, read) in repository.read_logs(&catalog.logs) {
+        let lost = note_damage(read, &mut faults)?.filter(|it| catalog.lacks(&it.previous));
         faults.extend(lost.map(|contents| repository.missing(&contents.previous)));
         progress.fetch_add(log.stored_bytes, Relaxed);
-        Ok(())
-    })?;
-    Ok(faults.into_inner())
+    }
+    Ok(faults)
 }
 
 impl fmt::Display for Check {

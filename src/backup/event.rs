@@ -17,11 +17,11 @@ pub enum Event {
     Warning { message: String },
 }
 
-/// A recorded gap.
+/// A time of which no moment can be restored.
 #[derive(Serialize)]
 pub struct Uncovered {
-    from_ms: u64,
-    to_ms: u64,
+    pub from_ms: u64,
+    pub to_ms: u64,
 }
 
 /// What a run has added.

@@ -9,6 +9,8 @@ mod prune;
 mod run;
 mod shipper;
 mod take;
+#[cfg(test)]
+mod tests;
 pub mod timeline;
 
 pub use check::Check;
@@ -25,11 +27,11 @@ use crate::transfer::{Progress, ServerUrl};
 pub enum BackupError {
     #[error(transparent)]
     Repository(#[from] RepositoryError),
-    #[error("cannot back up the source: {0}")]
+    #[error("cannot back up the source: {0}{advice}", advice = .0.advice())]
     Source(#[from] ClientError),
     #[error("the source's snapshot cannot be used: {0}")]
     Snapshot(String),
-    #[error("stopped with log that the repository did not take")]
+    #[error("stopped with log that the repository did not take. Run the backup again to fetch it")]
     Unshipped,
     #[error(transparent)]
     System(std::io::Error),
@@ -59,20 +61,4 @@ impl Context {
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     tokio::task::spawn_blocking(work).await.expect("it does not panic")
-}
-
-/// For many small requests, whose time is all waiting. Stops at the first error.
-fn in_parallel<T: Send>(
-    items: impl Iterator<Item = T> + Send,
-    work: impl Fn(T) -> Result<(), RepositoryError> + Sync,
-) -> Result<(), RepositoryError> {
-    const THREADS: usize = 8;
-    let items = Mutex::new(Some(items));
-    let next = || items.lock().as_mut()?.next();
-    let work =
-        || std::iter::from_fn(next).try_for_each(&work).inspect_err(|_| *items.lock() = None);
-    std::thread::scope(|scope| {
-        let threads = [(); THREADS].map(|()| scope.spawn(work));
-        threads.into_iter().try_for_each(|it| it.join().expect("it does not panic"))
-    })
 }

@@ -1,15 +1,13 @@
-//! Removes what no moment after a cutoff needs.
+//! Removes what no moment after a cutoff needs, and merges the small objects that stay.
 //!
 //! One small object raises the repository's floor, and only then is anything removed. So a prune
 //! that is killed leaves a whole repository, and the next one finishes its work.
 
 use std::fmt;
-use std::sync::atomic::Ordering::Relaxed;
 
 use indicatif::DecimalBytes;
 use serde::Serialize;
 
-use super::in_parallel;
 use crate::repository::{Catalog, Chain, Repository, RepositoryError, sequence_of};
 use crate::transfer::{Progress, counted, timestamp};
 
@@ -20,6 +18,8 @@ pub struct Pruned {
     removed_bases: u64,
     removed_objects: u64,
     removed_bytes: u64,
+    /// Small log objects whose contents are now in larger ones.
+    merged_objects: u64,
     /// The moment of the oldest base that is kept.
     from_ms: Option<u64>,
 }
@@ -43,12 +43,13 @@ impl Pruned {
         let old = || catalog.objects.iter().filter(|(name, _)| is_old(name));
         let (removed, kept): (Vec<_>, Vec<_>) =
             catalog.bases.iter().partition(|it| is_old(&it.name));
-        let pruned = Self {
+        let mut pruned = Self {
             repository: repository.to_string(),
             dry_run,
             removed_bases: removed.len() as u64,
             removed_objects: old().count() as u64,
             removed_bytes: old().map(|(_, bytes)| bytes).sum(),
+            merged_objects: 0,
             from_ms: kept.iter().map(|base| base.time_ms).min(),
         };
         // An older base is of use for as long as the one that takes its place may be damaged.
@@ -57,13 +58,12 @@ impl Pruned {
         }
         if !dry_run && pruned.removed_objects > 0 {
             repository.raise_floor(floor)?;
-            progress
-                .total_bytes
-                .store(progress.loaded_bytes.load(Relaxed) + pruned.removed_bytes, Relaxed);
-            in_parallel(old(), |(name, &bytes)| {
-                progress.loaded_bytes.fetch_add(bytes, Relaxed);
-                repository.remove(name)
-            })?;
+            repository.remove_all(&old().map(|(name, _)| name.as_str()).collect::<Vec<_>>())?;
+        }
+        for run in catalog.small_runs(floor) {
+            if dry_run || repository.merge(run)? {
+                pruned.merged_objects += run.len() as u64;
+            }
         }
         Ok(pruned)
     }
@@ -73,8 +73,7 @@ impl Pruned {
 fn needed_chains(catalog: &Catalog, cutoff_ms: u64) -> Vec<Chain<'_>> {
     let mut chains = Vec::from_iter(catalog.newest_chain());
     for lineage in &catalog.lineages() {
-        let bases: Vec<_> =
-            catalog.bases.iter().filter(|it| lineage.continues(it.position(), u64::MAX)).collect();
+        let bases: Vec<_> = catalog.bases_on(lineage).collect();
         // If the clock went back, a base with an early time may follow ones that must stay.
         let first_later = bases.iter().position(|it| it.time_ms > cutoff_ms).unwrap_or(bases.len());
         let candidates = bases[first_later.saturating_sub(1)..].iter();
@@ -95,6 +94,14 @@ impl fmt::Display for Pruned {
             DecimalBytes(self.removed_bytes),
             self.repository
         )?;
+        if self.merged_objects > 0 {
+            let verb = if self.dry_run { "Would merge" } else { "Merged" };
+            writeln!(
+                out,
+                "{verb} {} into larger ones.",
+                counted(self.merged_objects, "log object")
+            )?;
+        }
         self.from_ms.map_or(Ok(()), |ms| writeln!(out, "What is kept starts at {}.", timestamp(ms)))
     }
 }

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
 use super::shipper::Shipper;
-use super::take::{Plan, TIMEOUT, handshake};
+use super::take::{Plan, TIMEOUT, complete, handshake};
 use super::{BackupError, Context, Event, Taken};
 use crate::repository::{
     Base, Catalog, Chain, Namer, Repository, RepositoryError, note_damage, sequence_of,
@@ -121,13 +121,17 @@ impl Run {
         if self.wants_base || shipper.has_outgrown_base() {
             let base =
                 Plan::new(&self.context, shipper.newest(), None).take(self.context.clone()).await?;
-            shipper.note_base(&base);
-            // The next run goes on from the base, so what was written meanwhile is fetched now.
-            let mut client = self.context.source.connect(TIMEOUT).await?;
-            if shipper.position() != base.position() && !self.synchronize(&mut client).await? {
+            if shipper.position() != base.position() {
+                let mut client = self.context.source.connect(TIMEOUT).await?;
+                if self.synchronize(&mut client).await? {
+                    return Ok(());
+                }
                 self.stream(&mut client, Some(base.place.repl_offset)).await?;
-                self.shipper.as_mut().expect("the source goes on from it").finish().await?;
             }
+            let shipper = self.shipper.as_mut().expect("the source goes on from it");
+            shipper.flush(None).await?;
+            shipper.note_base(&complete(self.context.clone(), base).await?);
+            shipper.finish().await?;
         }
         Ok(())
     }
@@ -190,7 +194,8 @@ impl Run {
                 Ok(false)
             }
             Start::Full(position) => {
-                let base = &plan.receive(self.context.clone(), client, position).await?;
+                let base = plan.receive(self.context.clone(), client, position).await?;
+                let base = &complete(self.context.clone(), base).await?;
                 let chain = Chain { base, stretches: Vec::new(), broken_before: None };
                 self.shipper = Some(Shipper::after(self.context.clone(), &chain, base.place.db));
                 (self.can_continue, self.wants_base) = (true, false);
@@ -248,10 +253,24 @@ impl Run {
             shipper.ship_if_due();
             let needs_base = until.is_none() && (*wants_base || shipper.has_outgrown_base());
             if needs_base && bases.is_empty() && Instant::now() >= next_base_at {
-                bases.spawn(Plan::new(context, shipper.newest(), None).take(context.clone()));
+                bases.spawn(take_base_beside(shipper, context.clone()));
             }
         }
         Ok(())
+    }
+}
+
+fn take_base_beside(
+    shipper: &Shipper,
+    context: Arc<Context>,
+) -> impl Future<Output = Result<Base, BackupError>> + use<> {
+    let plan = Plan::new(&context, shipper.newest(), None);
+    let mut stored_offset = shipper.stored_offset.subscribe();
+    async move {
+        let base = plan.take(context.clone()).await?;
+        let reaches_base = |offset: &u64| *offset >= base.place.repl_offset;
+        stored_offset.wait_for(reaches_base).await.map_err(|_| BackupError::Unshipped)?;
+        complete(context, base).await
     }
 }
 

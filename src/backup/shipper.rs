@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::{Context, blocking};
@@ -39,6 +40,8 @@ pub struct Shipper {
     source_ms: Option<u64>,
     last_ms: u64,
     upload: JoinSet<Result<Log, RepositoryError>>,
+    /// The replication offset up to which the log is in the repository.
+    pub stored_offset: watch::Sender<u64>,
     /// The newest base and the newest object that are stored.
     newest: [String; 2],
     newest_recorded_at: Option<Instant>,
@@ -61,6 +64,7 @@ impl Shipper {
             source_ms: None,
             last_ms: chain.last_ms(),
             upload: JoinSet::new(),
+            stored_offset: watch::Sender::new(end.repl_offset),
             newest: [base.name.clone(), last.clone()],
             newest_recorded_at: None,
             base_bytes: base.bytes(),
@@ -156,6 +160,7 @@ impl Shipper {
         taken.until_ms = Some(self.last_ms);
         self.log_bytes_since_base += log.stored_bytes;
         self.objects_since_base += 1;
+        self.stored_offset.send_replace(log.offsets.end);
         self.newest[1] = log.name;
         Ok(())
     }

@@ -1,4 +1,8 @@
 //! Takes a base: stores a full sync's snapshot as it comes, in bounded memory.
+//!
+//! A base counts only once `complete` has written its manifest. For one that is taken beside the log,
+//! that must wait until the stored log reaches it: the next run goes on from the newest base, and
+//! would leave a gap before it.
 
 use std::io::{self, Read, Write};
 use std::sync::Arc;
@@ -75,21 +79,9 @@ impl Plan {
         client: &mut Client,
         position: Position,
     ) -> Result<Base, BackupError> {
-        let (announced_ms, shared) = (now_ms(), context.clone());
-        let store = move |payload| self.store(&shared, payload, position, announced_ms);
-        let base = psync::receive_snapshot(client, store).await??;
-        blocking(move || {
-            context.repository.complete_base(&base)?;
-            context.repository.record_newest(vec![base.name.clone()])?;
-            Uncovered::before(&base).into_iter().for_each(|gap| context.tell(Event::Gap(gap)));
-            context.tell(Event::Base {
-                name: base.name.clone(),
-                time_ms: base.time_ms,
-                bytes: base.bytes(),
-            });
-            Ok(base)
-        })
-        .await
+        let announced_ms = now_ms();
+        let store = move |payload| self.store(&context, payload, position, announced_ms);
+        psync::receive_snapshot(client, store).await?
     }
 
     fn store(
@@ -128,6 +120,18 @@ impl Plan {
         }
         Ok(base)
     }
+}
+
+pub async fn complete(context: Arc<Context>, base: Base) -> Result<Base, BackupError> {
+    blocking(move || {
+        context.repository.complete_base(&base)?;
+        context.repository.record_newest(vec![base.name.clone()])?;
+        Uncovered::before(&base).into_iter().for_each(|gap| context.tell(Event::Gap(gap)));
+        let (name, time_ms, bytes) = (base.name.clone(), base.time_ms, base.bytes());
+        context.tell(Event::Base { name, time_ms, bytes });
+        Ok(base)
+    })
+    .await
 }
 
 /// An RDB's structure and checksum are verified on the way. For a Perdure's snapshot it gives `None`.

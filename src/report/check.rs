@@ -1,5 +1,6 @@
 //! Whether a source is intact, and what a repair of it saved.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::Serialize;
@@ -21,7 +22,7 @@ pub struct Check {
     pub repair: Option<Repair>,
 }
 
-#[derive(Serialize, PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Damage {
     file: String,
     /// `None` for a file that is missing.
@@ -88,7 +89,7 @@ impl Check {
 impl Damage {
     /// Names each once. A fault that is no damage, such as a failed read, is the error.
     pub fn list(faults: Vec<ReadError>) -> Result<Vec<Self>, ReadError> {
-        let mut damage = Vec::new();
+        let (mut damage, mut named) = (Vec::new(), HashSet::new());
         for fault in faults {
             let (path, offset, problem) = match fault {
                 ReadError::Damaged { path, at, problem } => (path, Some(at), problem),
@@ -96,7 +97,7 @@ impl Damage {
                 other => return Err(other),
             };
             let found = Self { file: path.display().to_string(), offset, problem };
-            if !damage.contains(&found) {
+            if named.insert(found.clone()) {
                 damage.push(found);
             }
         }

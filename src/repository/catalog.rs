@@ -113,7 +113,8 @@ impl Catalog {
 
     /// Whether an object that was once written should be here, and is not.
     pub fn lacks(&self, name: &str) -> bool {
-        !self.is_pruned(name) && !self.objects.contains_key(name)
+        let is_merged = || Log::named(name, 0).is_some_and(|log| self.merger_of(&log).is_some());
+        !self.is_pruned(name) && !self.objects.contains_key(name) && !is_merged()
     }
 
     /// The lineage of every history that none here continues, the one written to last first.
@@ -160,14 +161,14 @@ impl Catalog {
     }
 
     /// The bases that lie on `lineage`, oldest first.
-    pub fn bases_on(&self, lineage: &Lineage) -> impl DoubleEndedIterator<Item = &Base> {
+    pub fn bases_on<'a>(&'a self, lineage: &Lineage) -> impl DoubleEndedIterator<Item = &'a Base> {
         self.bases.iter().filter(|base| lineage.continues(base.position(), u64::MAX))
     }
 
     /// The newest base of the history written to last, and its log.
     pub fn newest_chain(&self) -> Option<Chain<'_>> {
         let lineage = self.lineages().into_iter().next()?;
-        let base = self.bases.iter().rfind(|base| lineage.continues(base.position(), u64::MAX))?;
+        let base = self.bases_on(&lineage).next_back()?;
         Some(self.chain(base, &lineage))
     }
 

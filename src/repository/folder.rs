@@ -1,5 +1,6 @@
 //! Objects as the files of a folder, readable by their owner alone.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -36,12 +37,13 @@ impl Folder {
 }
 
 impl Storage for Folder {
-    /// A scan may pass over a new file and still show a newer one, so a second one fills in.
+    /// A scan may pass over a new file and still show a newer one, so a second one fills in. That
+    /// one may in turn miss both a merged object and those that it replaces, so the first counts too.
     fn list(&self) -> io::Result<Vec<(String, u64)>> {
-        let newest = self.scan()?.iter().map(|(name, _)| sequence_of(name)).max().flatten();
-        let mut found = self.scan()?;
-        found.retain(|(name, _)| sequence_of(name) <= newest);
-        Ok(found)
+        let mut found = BTreeMap::from_iter(self.scan()?);
+        let newest = found.keys().map(|name| sequence_of(name)).max().flatten();
+        found.extend(self.scan()?.into_iter().filter(|(name, _)| sequence_of(name) <= newest));
+        Ok(found.into_iter().collect())
     }
 
     fn get(&self, name: &str) -> io::Result<Vec<u8>> {

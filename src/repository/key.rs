@@ -2,7 +2,8 @@
 //!
 //! The public half of the key is stored nowhere, so only who has the key can make an object.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -10,6 +11,7 @@ use age::secrecy::ExposeSecret;
 use age::x25519::Identity;
 
 use super::{RepositoryError, Result};
+use crate::config::read_text;
 
 #[derive(Clone)]
 pub struct Key(Identity);
@@ -17,8 +19,13 @@ pub struct Key(Identity);
 impl Key {
     /// Reads a file such as `age-keygen` writes.
     pub fn read(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path).map_err(unusable(path))?;
-        let identity = text.lines().find_map(|line| line.trim().parse().ok());
+        let text = File::open(path).and_then(read_text).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => unusable(path)(
+                "it does not exist. For a new repository, `perdure backup --create-key` makes one",
+            ),
+            _ => unusable(path)(error),
+        })?;
+        let identity = String::from_utf8_lossy(&text).lines().find_map(|it| it.trim().parse().ok());
         identity.map(Self).ok_or_else(|| unusable(path)("it has no line AGE-SECRET-KEY-1..."))
     }
 
@@ -27,13 +34,17 @@ impl Key {
         #[expect(deprecated, reason = "a post-quantum key adds 1.5 KB to each small object")]
         let identity = Identity::generate();
         let write = || {
-            let mut file =
-                std::fs::File::options().write(true).create_new(true).mode(0o600).open(path)?;
+            let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
             writeln!(file, "{}", identity.to_string().expose_secret())?;
             file.sync_all()?;
-            std::fs::File::open(path.canonicalize()?.with_file_name(""))?.sync_all()
+            File::open(path.canonicalize()?.with_file_name(""))?.sync_all()
         };
-        write().map_err(unusable(path))?;
+        write().map_err(|error| match error.kind() {
+            ErrorKind::AlreadyExists => {
+                unusable(path)("it exists. To use it, leave out --create-key")
+            }
+            _ => unusable(path)(error),
+        })?;
         Ok(Self(identity))
     }
 

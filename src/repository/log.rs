@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use bincode::{Decode, Encode};
 
+use super::parallel::{BATCH_OBJECTS, in_parallel};
 use super::{Repository, RepositoryError, Result, VERSION};
 use crate::disk::envelope::{self, Metadata, checksum};
 use crate::log::HistoryId;
@@ -11,6 +12,8 @@ use crate::log::HistoryId;
 const SUFFIX: &str = ".log";
 /// LZ4 cannot expand its input by more than this.
 const MAX_EXPANSION: u64 = 255;
+/// How much of the stream is fetched at once, unless one object has more.
+const BATCH_BYTES: u64 = 16 << 20;
 
 /// What a log object's name says, and its size.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -112,6 +115,10 @@ impl Log {
         };
         (log.offsets.start <= log.offsets.end).then_some(log)
     }
+
+    pub fn stream_bytes(&self) -> u64 {
+        self.offsets.end - self.offsets.start
+    }
 }
 
 impl LogContents {
@@ -126,6 +133,13 @@ impl LogContents {
             _ => self.stamps.push(Stamp { time_ms, db: self.end_db, bytes: bytes.len() as u64 }),
         }
         self.stream.extend_from_slice(bytes);
+    }
+
+    /// Adds the contents that follow these.
+    pub(super) fn append(&mut self, next: Self) {
+        self.stamps.extend(next.stamps);
+        self.stream.extend(next.stream);
+        self.end_db = next.end_db;
     }
 
     pub fn stream_bytes(&self) -> usize {
@@ -157,7 +171,7 @@ impl Repository {
         if checksum(&[block]) != block_checksum {
             return Err(damaged("it fails its checksum"));
         }
-        let len = log.offsets.end - log.offsets.start;
+        let len = log.stream_bytes();
         let stamped = stamps.iter().try_fold(0u64, |sum, stamp| sum.checked_add(stamp.bytes));
         let stream = (stamped == Some(len) && len <= block.len() as u64 * MAX_EXPANSION)
             .then(|| lz4_flex::block::decompress(block, len as usize).ok())
@@ -165,6 +179,30 @@ impl Repository {
             .filter(|stream| stream.len() as u64 == len)
             .ok_or_else(|| damaged("its lengths disagree"))?;
         Ok(LogContents { previous, start_offset: log.offsets.start, end_db, stamps, stream })
+    }
+
+    /// Reads the first of `logs`, and with it as many more as fit in a batch.
+    pub fn read_batch(&self, logs: &[Log]) -> Vec<Result<LogContents>> {
+        let mut bytes = 0u64;
+        let fitting = logs.iter().take(BATCH_OBJECTS).take_while(|log| {
+            bytes = bytes.saturating_add(log.stream_bytes());
+            bytes <= BATCH_BYTES
+        });
+        in_parallel(&logs[..fitting.count().max(1).min(logs.len())], |log| self.read_log(log))
+    }
+
+    /// Reads all of `logs` in order, a batch at a time.
+    pub fn read_logs<'a>(
+        &'a self,
+        logs: &'a [Log],
+    ) -> impl Iterator<Item = (&'a Log, Result<LogContents>)> {
+        let mut unread = logs;
+        let batches = std::iter::from_fn(move || {
+            let batch = self.read_batch(unread);
+            unread = &unread[batch.len()..];
+            (!batch.is_empty()).then_some(batch)
+        });
+        logs.iter().zip(batches.flatten())
     }
 
     /// Names what is missing where a `Chain` is broken before `log`.

@@ -14,7 +14,9 @@ mod key;
 mod log;
 #[cfg(feature = "fuzzing")]
 mod memory;
+mod merge;
 mod name;
+mod parallel;
 #[cfg(test)]
 mod tests;
 
@@ -26,6 +28,7 @@ use bincode::{Decode, Encode};
 pub use catalog::{Catalog, Chain, Stretch, note_damage};
 pub use key::Key;
 pub use log::{Log, LogContents, TimedUnits};
+pub use merge::PAUSE_MS;
 pub use name::{Namer, sequence_of};
 
 use crate::disk::ReadError;
@@ -94,7 +97,7 @@ impl Repository {
         let mut repository = Self::at(place, key)?;
         if !repository.read_marker()? {
             return Err(
-                repository.refusal(format_args!("is no repository: it has no {MARKER_NAME}"))
+                repository.refusal(format_args!("is no repository: it has no {MARKER_NAME}. Name the place that `perdure backup` filled"))
             );
         }
         Ok(repository)
@@ -135,7 +138,7 @@ impl Repository {
                 marker_fault: None,
             });
         }
-        if place.to_string_lossy().contains("://") {
+        if place.is_file() || place.to_string_lossy().contains("://") {
             return Err(RepositoryError::Refused(
                 "a repository is a folder or an s3:// URL".into(),
             ));
@@ -187,9 +190,9 @@ impl Repository {
         match (marker.key_check, &self.key) {
             (None, None) => Ok(true),
             (Some(check), Some(key)) if key.decrypt(&check).is_some() => Ok(true),
-            (Some(_), Some(_)) => Err(self.refusal("is encrypted with another key")),
+            (Some(_), Some(_)) => Err(self.refusal("is encrypted with another key. Give --key-file the one that it was made with")),
             (Some(_), None) => Err(self.refusal("is encrypted. Give its key with --key-file")),
-            (None, Some(_)) => Err(self.refusal("is not encrypted, but a key was given")),
+            (None, Some(_)) => Err(self.refusal("is not encrypted, but a key was given. Leave out --key-file and PERDURE_KEY_FILE, or name a new repository")),
         }
     }
 
@@ -243,7 +246,12 @@ impl Repository {
         Ok(stored)
     }
 
-    pub fn remove(&self, name: &str) -> Result<()> {
+    pub fn remove_all(&self, names: &[&str]) -> Result<()> {
+        let batches = names.chunks(parallel::BATCH_OBJECTS);
+        batches.flat_map(|batch| parallel::in_parallel(batch, |name| self.remove(name))).collect()
+    }
+
+    fn remove(&self, name: &str) -> Result<()> {
         match self.storage.remove(name) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             removed => removed.map_err(self.failed("remove", name)),

@@ -54,7 +54,7 @@ impl Link {
 }
 
 fn failure(name: &str, error: &ClientError) -> TransferError {
-    TransferError::Refused(format!("cannot use {name}: {error}"))
+    TransferError::Refused(format!("cannot use {name}: {error}{}", error.advice()))
 }
 
 impl fmt::Display for Link {

@@ -7,6 +7,7 @@
 //! - Checksums may come last, so what a sink was given counts only once the source has ended well.
 //! - Nothing here expires a key: deadlines are carried as they are.
 
+mod advice;
 mod aof;
 pub mod client;
 pub mod dialects;

@@ -170,3 +170,102 @@ fn damaged_log_is_refused_with_a_moment_that_can_be_restored() {
     let remedy = &refusal[refusal.find("--at ").expect(&refusal)..];
     assert_restores(&repository, remedy.lines().next().unwrap(), &before);
 }
+
+/// Whether each range that `history` shows follows a gap.
+fn ranges(repository: &Repository) -> Vec<bool> {
+    let history = repository.run("history REPO --json").exits(0).json();
+    history["ranges"].as_array().unwrap().iter().map(|it| it["follows_gap"] == true).collect()
+}
+
+#[test]
+fn a_base_beside_the_log_leaves_no_gap_however_its_run_ends() {
+    let (source, repository) = (source(Perdure).start(), Repository::new(None));
+    repository.back_up(&source, "");
+    write_round(&source);
+    let follower = repository.spawn_backup(&source, "--follow --full");
+    follower.wait_for("base", 1);
+    drop(follower);
+    assert_eq!(ranges(&repository), [false], "a killed follower");
+
+    std::thread::scope(|scope| {
+        let backup = scope.spawn(|| repository.back_up(&source, "--full"));
+        while !backup.is_finished() {
+            write_round(&source);
+        }
+    });
+    assert_eq!(ranges(&repository), [false], "a single run beside writes");
+    assert_eq!(repository.names(".base").len(), 3);
+}
+
+#[test]
+fn check_tells_of_a_gap_that_no_base_records() {
+    let source = source(Perdure).start();
+    let [repository, other] = [(); 2].map(|()| Repository::new(None));
+    repository.back_up(&source, "");
+    write_round(&source);
+    other.back_up(&source, "");
+    for name in [other.names(".base"), other.names(".000000")].concat() {
+        repository.write(&name, &other.read(&name));
+    }
+    assert_eq!(ranges(&repository), [false, true]);
+    let report = repository.run("check REPO --json").exits(0).json();
+    assert_eq!(report["gaps"].as_array().unwrap().len(), 1, "{report}");
+}
+
+#[test]
+fn pruning_merges_small_objects_and_keeps_every_moment() {
+    let (source, repository) = (source(Perdure).start(), Repository::new(None));
+    repository.back_up(&source, "");
+    let moments = [(); 18].map(|()| {
+        write_round(&source);
+        let moment = moment(&source);
+        repository.back_up(&source, "");
+        moment
+    });
+    let history = || repository.run("history REPO --keys *").exits(0).text();
+    let prune = |options| repository.run(&format!("prune REPO --keep 1d --json {options}"));
+    let merged = |options| prune(options).exits(0).json()["merged_objects"].as_u64().unwrap();
+    let (before, small) = (history(), repository.names(".log"));
+    let saved = repository.read(&small[5]);
+    repository.write(&small[5], b"damaged");
+    assert_eq!((merged(""), repository.names(".log")), (0, small.clone()));
+    repository.write(&small[5], &saved);
+    assert_eq!(
+        (merged("--dry-run") as usize, repository.names(".log")),
+        (small.len() - 1, small.clone())
+    );
+
+    assert_eq!((merged("") as usize, repository.names(".log").len()), (small.len() - 1, 2));
+    assert_eq!(history(), before);
+    // A prune that was killed leaves some of them.
+    repository.write(&small[5], &saved);
+    assert_eq!(history(), before);
+    for (content, at) in [&moments[0], &moments[8], &moments[16]] {
+        assert_restores(&repository, at, content);
+    }
+    write_round(&source);
+    assert_eq!(repository.back_up(&source, "")["bases"], 0);
+    assert_holds(&repository, &source);
+
+    let merger = repository.names(".log").into_iter().find(|it| it.contains("merged")).unwrap();
+    repository.remove(&merger);
+    repository.run("check REPO").exits(1);
+    repository.run("restore REPO out.rdb").exits(2);
+}
+
+#[test]
+fn a_position_in_a_folder_is_not_taken_for_one_in_its_repository() {
+    let (source, repository) = (source(Perdure).start(), Repository::new(None));
+    repository.back_up(&source, "");
+    write_round(&source);
+    source.client().ok("FLUSHALL");
+    write_round(&source);
+    repository.back_up(&source, "");
+    let folder = source.dir().display().to_string();
+    let history = repository.run(&format!("history {folder} --json")).exits(0).json();
+    let position = history["ranges"][0]["events"][0]["position"].as_str().unwrap();
+    let restore =
+        |place| repository.run(&format!("restore {place} out.rdb --dry-run --before {position}"));
+    restore(&*folder).exits(0);
+    assert!(restore("REPO").exits(2).stderr.contains("is not covered"));
+}

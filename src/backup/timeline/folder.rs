@@ -32,7 +32,10 @@ pub fn open(path: &Path, progress: &Progress) -> Result<Timeline> {
     let observed_ms = now_ms();
     let disk = observe_folder(path)?;
     if !disk.holds(CONTROL_NAME)? {
-        let problem = format!("{} is no repository, and has no {CONTROL_NAME}.", path.display());
+        let problem = format!(
+            "{} is no repository, and has no {CONTROL_NAME}. Name a Perdure's `dir`, or the place that `perdure backup` filled.",
+            path.display()
+        );
         return Err(RestoreError::Refused(problem));
     }
     let (mut files, mut losses) =

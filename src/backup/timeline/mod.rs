@@ -18,6 +18,7 @@ use std::sync::atomic::AtomicU64;
 
 pub use history::History;
 pub use moment::{Mark, Moment, Wanted, parse_time};
+pub use repository::gaps_ms;
 pub use restore::{Restore, Target};
 
 use crate::disk::{DiskError, Draft, ReadError};
@@ -108,9 +109,14 @@ impl Timeline {
             return repository::open(Repository::open(place, key)?);
         }
         if !place.is_dir() {
-            let name =
-                if place.to_string_lossy().contains("://") { Path::new("that URL") } else { place };
-            let problem = format!("{} is neither a data folder nor a repository.", name.display());
+            let advice = match place.is_file() {
+                true => {
+                    "A file holds one moment: `perdure convert` makes a folder or another file of it"
+                }
+                false => "Name a server's `dir`, or the place that `perdure backup` filled",
+            };
+            let problem =
+                format!("{} is neither a data folder nor a repository. {advice}.", place.display());
             return Err(RestoreError::Refused(problem));
         }
         folder::open(place, progress)

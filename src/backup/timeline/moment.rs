@@ -7,7 +7,11 @@ use jiff::{SpanRelativeTo, Timestamp};
 
 use super::{Result, Span, Timeline};
 use crate::log::HistoryId;
+use crate::repository::PAUSE_MS;
 use crate::transfer::{now_ms, timestamp};
+
+/// A smaller time was probably meant as Unix seconds.
+const LIKELY_SECONDS: u64 = 100_000_000_000;
 
 #[derive(Clone, Copy)]
 pub enum Wanted {
@@ -108,6 +112,13 @@ impl Timeline {
             }
         }
         Err(match wanted {
+            _ if self.branches.is_empty() && self.faults.is_empty() => {
+                self.refusal("there is no complete backup; take one with `perdure backup`")
+            }
+            Wanted::At(time_ms @ ..LIKELY_SECONDS) => self.refusal(format_args!(
+                "{} is not covered; a plain number counts milliseconds",
+                timestamp(time_ms)
+            )),
             Wanted::At(time_ms) => {
                 self.refusal(format_args!("{} is not covered", timestamp(time_ms)))
             }
@@ -160,7 +171,6 @@ impl Timeline {
 
 /// A long silence may be a time when nobody was listening to a source that keeps no times.
 fn note_on_pause(span: &Span, time_ms: u64) -> Option<String> {
-    const PAUSE_MS: u64 = 60_000;
     let (earlier, later): (Vec<_>, Vec<_>) = span
         .pieces
         .iter()

@@ -1,22 +1,37 @@
 //! A repository's timeline. It comes from the objects' names, so no log is read for it.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
 
 use super::{Archive, Base, Fault, Piece, Result, Span, Timeline};
-use crate::disk::Draft;
+use crate::disk::{Draft, ReadError};
 use crate::keyspace::Keyspace;
 use crate::log::{Frame, FrameKind, Lineage, Stamp};
-use crate::repository::{BaseFormat, Catalog, Log, Repository, Stretch, TimedUnits};
+use crate::repository::{
+    BaseFormat, Catalog, Log, LogContents, Repository, RepositoryError, Stretch, TimedUnits,
+};
 use crate::snapshot::Snapshot;
 use crate::transfer::{Progress, replay_config};
+
+/// The contents of log objects, by their index.
+type Batch = BTreeMap<usize, Rc<LogContents>>;
 
 struct Objects {
     repository: Repository,
     catalog: Catalog,
+    /// What was fetched last. Log objects are mostly read in order.
+    fetched: RefCell<Batch>,
+    /// A later listing, made if `prune` has merged objects since the first.
+    relisted: RefCell<Catalog>,
 }
 
 pub fn open(repository: Repository) -> Result<Timeline> {
-    let objects = Objects { catalog: repository.catalog()?, repository };
+    let (catalog, fetched, relisted) =
+        (repository.catalog()?, Default::default(), Default::default());
+    let objects = Objects { repository, catalog, fetched, relisted };
     let (mut faults, mut branches) = (Vec::<Fault>::new(), Vec::new());
     let mut note = |text: String, hides_end| {
         if !faults.iter().any(|it| it.text == text) {
@@ -26,7 +41,7 @@ pub fn open(repository: Repository) -> Result<Timeline> {
     objects.catalog.faults.iter().for_each(|error| note(error.to_string(), true));
     objects.repository.marker_fault().inspect(|error| note(error.to_string(), false));
     for lineage in objects.catalog.lineages() {
-        let (spans, broken_before) = objects.spans_on(&lineage);
+        let (spans, broken_before) = spans_on(&objects.catalog, &lineage);
         if let Some(log) = broken_before {
             note(objects.repository.missing_before(log).to_string(), branches.is_empty());
         }
@@ -39,30 +54,60 @@ pub fn open(repository: Repository) -> Result<Timeline> {
     Ok(Timeline { name, archive: Box::new(objects), branches, faults })
 }
 
+/// The times between two spans of any branch.
+pub fn gaps_ms(catalog: &Catalog) -> impl Iterator<Item = Range<u64>> {
+    catalog.lineages().into_iter().flat_map(|lineage| {
+        let (spans, _) = spans_on(catalog, &lineage);
+        let gaps = spans.array_windows().map(|[before, after]| before.last_ms..after.first_ms());
+        gaps.collect::<Vec<_>>()
+    })
+}
+
+/// With the object after the hole that ends the last of them, if one does.
+fn spans_on<'a>(catalog: &'a Catalog, lineage: &Lineage) -> (Vec<Span>, Option<&'a Log>) {
+    let Catalog { bases, logs, .. } = catalog;
+    let own = catalog.bases_on(lineage).map(|base| Base {
+        index: bases.element_offset(base).expect("it is the catalog's"),
+        history: base.place.lineage.id,
+        offset: base.place.repl_offset,
+        time_ms: base.time_ms,
+    });
+    let piece = |Stretch { log, offsets }| Piece {
+        index: logs.element_offset(log).expect("it is the catalog's"),
+        history: log.history,
+        offsets,
+        first_ms: log.first_ms,
+        last_ms: log.last_ms,
+    };
+    let mut broken_before = None;
+    let spans = Span::all(own.collect(), |base| {
+        let chain = catalog.chain(&bases[base.index], lineage);
+        broken_before = chain.broken_before;
+        chain.stretches.into_iter().map(piece).collect()
+    });
+    (spans, broken_before)
+}
+
 impl Objects {
-    /// With the object after the hole that ends the last of them, if one does.
-    fn spans_on(&self, lineage: &Lineage) -> (Vec<Span>, Option<&Log>) {
-        let Catalog { bases, logs, .. } = &self.catalog;
-        let own = self.catalog.bases_on(lineage).map(|base| Base {
-            index: bases.element_offset(base).expect("it is the catalog's"),
-            history: base.place.lineage.id,
-            offset: base.place.repl_offset,
-            time_ms: base.time_ms,
-        });
-        let piece = |Stretch { log, offsets }| Piece {
-            index: logs.element_offset(log).expect("it is the catalog's"),
-            history: log.history,
-            offsets,
-            first_ms: log.first_ms,
-            last_ms: log.last_ms,
-        };
-        let mut broken_before = None;
-        let spans = Span::all(own.collect(), |base| {
-            let chain = self.catalog.chain(&bases[base.index], lineage);
-            broken_before = chain.broken_before;
-            chain.stretches.into_iter().map(piece).collect()
-        });
-        (spans, broken_before)
+    /// Fetches the log object at `index` and those after it. They fail only when their turn comes.
+    fn fetch_from(&self, index: usize) -> Result<Batch> {
+        let logs = &self.catalog.logs[index..];
+        let mut batch = self.repository.read_batch(logs).into_iter().map(|it| it.map(Rc::new));
+        let first = batch.next().expect("the index is the catalog's");
+        if let Err(RepositoryError::Unreadable(ReadError::Missing { .. })) = first {
+            let mut relisted = self.relisted.borrow_mut();
+            if relisted.merger_of(&logs[0]).is_none() {
+                *relisted = self.repository.catalog()?;
+            }
+            if let Some(merger) = relisted.merger_of(&logs[0]) {
+                // A reader passes over the offsets that are not its piece's.
+                let merged = Rc::new(self.repository.read_log(merger)?);
+                let held = (index..).zip(logs).take_while(|(_, log)| merger.is_merger_of(log));
+                return Ok(held.map(|(index, _)| (index, merged.clone())).collect());
+            }
+        }
+        let rest = (index + 1..).zip(batch).filter_map(|(index, read)| Some((index, read.ok()?)));
+        Ok(rest.chain([(index, first?)]).collect())
     }
 
     /// Where a gap is no recorded one, the objects after it name those that are missing.
@@ -92,8 +137,12 @@ impl Archive for Objects {
                 Stamp { kind: FrameKind::Stream, db, time_ms, offset: repl_offset, repl_offset };
             Frame { at: 0, stamp, payload: bytes.into() }
         }
-        let contents = self.repository.read_log(&self.catalog.logs[piece.index])?;
-        visit(&contents.iter().map(frame).collect::<Vec<_>>()).map(drop)
+        let mut fetched = self.fetched.borrow_mut();
+        if !fetched.contains_key(&piece.index) {
+            fetched.clear();
+            *fetched = self.fetch_from(piece.index)?;
+        }
+        visit(&fetched[&piece.index].iter().map(frame).collect::<Vec<_>>()).map(drop)
     }
 
     fn load(&self, base: &Base, progress: &Progress) -> Result<Keyspace> {

@@ -1,0 +1,112 @@
+//! Timelines of repositories that are made by hand, with times that a test cannot wait for.
+
+use std::io::Write;
+
+use super::Pruned;
+use super::timeline::{Timeline, Wanted};
+use crate::interop::{Dialect, RdbWriter};
+use crate::log::{HistoryId, Lineage, StreamPlace};
+use crate::repository::{Base, BaseFormat, Log, LogContents, Namer, Repository, RepositoryError};
+use crate::resp::encode;
+use crate::transfer::{Item, Progress};
+
+const HISTORY: HistoryId = HistoryId([1; 20]);
+
+struct Fixture {
+    repository: Repository,
+    namer: Namer,
+    newest: String,
+    offset: u64,
+    folder: tempfile::TempDir,
+}
+
+impl Fixture {
+    /// It has an empty base at time 0.
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let repository = Repository::open_or_create(folder.path(), None).unwrap();
+        let mut this =
+            Self { repository, namer: Namer::after(0), newest: String::new(), offset: 0, folder };
+        this.add_base(0, &RdbWriter::new(Vec::new(), Dialect::Redis62).unwrap().finish().unwrap());
+        this
+    }
+
+    fn add_base(&mut self, time_ms: u64, rdb: &[u8]) {
+        let name = Base::name_for(&self.namer.next(0));
+        let fill = |out: &mut dyn Write| Ok::<_, RepositoryError>(out.write_all(rdb));
+        let (parts, _) = self.repository.write_parts(&name, fill).unwrap();
+        let place =
+            StreamPlace { lineage: Lineage::root(HISTORY), repl_offset: self.offset, db: 0 };
+        let (format, source, previous) = (BaseFormat::Rdb, String::new(), Vec::new());
+        let base = Base { name, time_ms, place, format, source, previous, gap: None, parts };
+        self.repository.complete_base(&base).unwrap();
+        self.newest = base.name;
+    }
+
+    /// For each time, an object that adds a key.
+    fn add_writes(&mut self, times_ms: impl IntoIterator<Item = u64>) {
+        for time_ms in times_ms {
+            let mut contents = LogContents::starting(self.newest.clone(), self.offset, 0);
+            let mut command = Vec::new();
+            encode::command(&mut command, &["SET", &time_ms.to_string(), "x"]);
+            contents.push(time_ms, &command);
+            let log = Log::of(&self.namer.next(0), &contents, HISTORY, HISTORY, 0);
+            self.repository.write_log(&log.name, &contents).unwrap();
+            (self.newest, self.offset) = (log.name, log.offsets.end);
+        }
+    }
+
+    fn timeline(&self) -> Timeline {
+        Timeline::open(self.folder.path(), None, &Progress::default()).unwrap()
+    }
+
+    fn prune(&self, cutoff_ms: u64) -> Result<usize, RepositoryError> {
+        Pruned::before(cutoff_ms, &self.repository, false, &Progress::default())?;
+        Ok(self.repository.catalog()?.logs.len())
+    }
+}
+
+fn keys_at(timeline: &Timeline, time_ms: u64) -> u64 {
+    let (progress, mut keys) = (Progress::default(), 0);
+    let location = timeline.find(Wanted::At(time_ms)).unwrap().location(&progress).unwrap();
+    let mut count = |_: Item| {
+        keys += 1;
+        Ok(())
+    };
+    location.open(&progress).unwrap().read(&progress, &mut count).unwrap();
+    keys
+}
+
+#[test]
+fn a_restore_that_began_before_objects_were_merged_still_gets_its_moment() {
+    let mut fixture = Fixture::new();
+    fixture.add_writes(1..=40);
+    let begun_before = fixture.timeline();
+    assert_eq!(keys_at(&fixture.timeline(), 40), 40);
+    assert_eq!(fixture.prune(0).unwrap(), 2);
+    for timeline in [begun_before, fixture.timeline()] {
+        for time_ms in [17, 0, 39, 40] {
+            assert_eq!(keys_at(&timeline, time_ms), time_ms);
+        }
+    }
+}
+
+#[test]
+fn a_moment_in_a_long_silence_comes_with_a_warning_that_merging_does_not_lose() {
+    let mut fixture = Fixture::new();
+    fixture.add_writes((1..=16).chain(200_001..=200_017));
+    assert_eq!(fixture.prune(0).unwrap(), 3);
+    let timeline = fixture.timeline();
+    let notes = |time_ms| timeline.find(Wanted::At(time_ms)).unwrap().notes.concat();
+    assert!(notes(100_000).starts_with("Nothing is recorded"));
+    assert_eq!(notes(50_000) + &notes(200_005), "");
+}
+
+#[test]
+fn pruning_keeps_an_old_base_if_the_next_has_sound_checksums_but_cannot_be_loaded() {
+    let mut fixture = Fixture::new();
+    fixture.add_writes(1..=2);
+    fixture.add_base(3, b"REDIS0009 but nothing that could follow");
+    assert!(matches!(fixture.prune(10), Err(RepositoryError::Unreadable(_))));
+    assert_eq!(keys_at(&fixture.timeline(), 1), 1);
+}
