@@ -140,8 +140,11 @@ fn unpack(value: ValueRef<'_>) -> Value<'_> {
         Kind::SortedSet => Value::SortedSet(view::<PagedSortedSet>(value).iter().collect()),
         Kind::Hash => {
             let entries = view::<PagedHash>(value).at(0).iter();
-            let fields = entries
-                .map(|it| Field { name: it.field, value: it.value, deadline_ms: it.deadline_ms });
+            let fields = entries.map(|it| Field {
+                name: it.field,
+                value: it.value,
+                deadline_ms: it.deadline_ms,
+            });
             Value::Hash(fields.collect())
         }
         Kind::Stream => {

@@ -58,7 +58,8 @@ fn connections_wake_and_hear_each_other() {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(&folder).unwrap();
     let (mut worker, mut boss) = (store.connect().unwrap(), store.connect().unwrap());
-    let bulks = |words: &str| Reply::Array(words.split(' ').map(|it| Reply::Bulk(it.into())).collect());
+    let bulks =
+        |words: &str| Reply::Array(words.split(' ').map(|it| Reply::Bulk(it.into())).collect());
     run(&mut boss, "SUBSCRIBE done").unwrap();
     let worker = std::thread::spawn(move || {
         worker.run_all([["BLPOP", "jobs", "0"], ["PUBLISH", "done", "yes"]]).unwrap()
@@ -107,7 +108,9 @@ fn every_type_reads_the_same_from_a_snapshot_and_an_rdb() {
                 b"list" => Value::List(vec![b"b", b"a"]),
                 b"set" => Value::Set(vec!["5".into()]),
                 b"zset" => Value::SortedSet(vec![(b"b", 1.0), (b"a", 2.0)]),
-                b"hash" => Value::Hash(vec![Field { name: b"a", value: b"b", deadline_ms: DEADLINE_MS }]),
+                b"hash" => {
+                    Value::Hash(vec![Field { name: b"a", value: b"b", deadline_ms: DEADLINE_MS }])
+                }
                 _ => Value::Stream(vec![StreamEntry { id: (1, 2), fields: vec![(b"a", b"b")] }]),
             };
             let deadline_ms = DEADLINE_MS.filter(|_| key.name == b"string");

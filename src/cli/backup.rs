@@ -53,7 +53,12 @@ impl Backup {
         let Self { follow, full, printer, .. } = self;
         let source = ServerUrl::parse(&self.source)?;
         let key = match self.create_key {
-            true => Some(Key::create(&self.key.path().ok_or("--create-key needs --key-file")?)?),
+            true => Some(Key::create(
+                &self
+                    .key
+                    .path()
+                    .ok_or("--create-key needs --key-file FILE, to say where the key goes")?,
+            )?),
             false => self.key.read()?,
         };
         let repository = Repository::open_or_create(&self.repository, key)?;

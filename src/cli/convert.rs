@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::Outcome;
+use super::mistakes::refuse_server;
 use super::past::PastArgs;
-use super::tool::{FilterArgs, Printer, SourceArg, one_of, with_progress};
-use crate::interop::Dialect;
+use super::tool::{DialectArg, FilterArgs, Printer, SourceArg, one_of, with_progress};
 use crate::report::Written;
 use crate::transfer::{Filter, Format, Output, PIPE, Passage};
 
@@ -29,9 +29,8 @@ pub struct Convert {
     /// The output's format, where its name does not say
     #[arg(long, value_name = "FORMAT", value_parser = one_of(Format::WRITABLE, Format::name))]
     to: Option<Format>,
-    /// The server that must be able to load the RDB or AOF [default: the widest choice that loses nothing]
-    #[arg(long = "for", value_name = "SERVER", value_parser = one_of(&Dialect::ALL, Dialect::name))]
-    dialect: Option<Dialect>,
+    #[command(flatten)]
+    dialect: DialectArg,
     /// Leave out and list what the output cannot hold, instead of stopping
     #[arg(long)]
     skip_unsupported: bool,
@@ -58,19 +57,21 @@ impl Convert {
     }
 
     fn convert(self) -> Result<Written, Box<dyn std::error::Error>> {
+        refuse_server(
+            &self.out,
+            "`perdure restore` and `perdure migrate` write to a running server.",
+        )?;
         let format = self.to.or_else(|| Format::for_output(&self.out)).ok_or_else(|| {
             format!(
-                "the name {} does not say which format to write. Give --to.",
+                "the name {} does not say which format to write. End it in .rdb, .aof or .jsonl, or give --to.",
                 self.out.display()
             )
         })?;
-        if self.dialect.is_some() && !format.has_dialects() {
-            return Err("--for applies only to an RDB or an AOF".into());
-        }
+        let dialect = self.dialect.for_output(Some(format))?;
         let (location, filter) = (self.past.locate(&self.source)?, Filter::from(self.filter));
         location.refuse_as_output(&self.out)?;
         Output::refuse_to_overwrite(&self.out, format, self.replace)?;
-        let must_choose = self.dialect.is_none() && format.has_dialects();
+        let must_choose = dialect.is_none() && format.has_dialects();
         let location = if must_choose { location.rereadable()? } else { location };
         let mut source =
             with_progress("Reading", |progress| location.open(progress))?.narrowed(&filter);
@@ -78,7 +79,7 @@ impl Convert {
             true => Some(with_progress("Choosing a dialect", |progress| {
                 source.widest_dialect(&filter, progress)
             })?),
-            false => self.dialect,
+            false => dialect,
         };
         let output = Output::create(&self.out, format, dialect, self.replace)?;
         let passed = with_progress("Writing", |progress| {

@@ -62,6 +62,13 @@ impl Inspect {
         // A slip of the hand must not put the page in the place of data.
         let is_page =
             |path: &PathBuf| path.extension().is_some_and(|it| it == "html" || it == "htm");
+        if let Some(path) = self.html.as_ref().filter(|path| !is_page(path) && path.exists()) {
+            let path = path.display();
+            return Err(format!(
+                "{path} exists. Give --html a new name, or one that ends in .html."
+            )
+            .into());
+        }
         let page = self.html.map(|path| NewFile::create(&path, is_page(&path))).transpose()?;
         let mut inspector = Inspector::new(
             location.to_string(),

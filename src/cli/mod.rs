@@ -2,14 +2,18 @@
 
 mod backup;
 mod check;
+mod completions;
 mod convert;
 mod history;
 mod inspect;
 mod key;
+mod mistakes;
 mod past;
 mod prune;
 mod restore;
 mod serve;
+#[cfg(test)]
+mod tests;
 mod tool;
 mod verify;
 
@@ -20,6 +24,12 @@ use clap::{Parser, Subcommand};
 /// A Redis-compatible server that never loses an acknowledged write.
 #[derive(Parser)]
 #[command(name = "perdure", version)]
+#[command(after_help = "`perdure COMMAND --help` has each command's options, and examples.
+
+Examples:
+  perdure serve --dir data
+  perdure backup redis://localhost backups
+  perdure restore backups past.rdb --at '10 minutes ago'")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -36,11 +46,15 @@ enum Command {
     Restore(restore::Restore),
     Prune(prune::Prune),
     Verify(verify::Verify),
+    Completions(completions::Completions),
 }
 
 /// Runs the `perdure` program with the process's arguments.
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let mut args: Vec<_> = std::env::args_os().collect();
+    serve::put_help_first(&mut args);
+    let cli = Cli::try_parse_from(&args).unwrap_or_else(|error| mistakes::exit_with(&error, &args));
+    let outcome = match cli.command {
         Command::Serve(serve) => serve.run(),
         Command::Check(check) => check.run(),
         Command::Inspect(inspect) => inspect.run(),
@@ -50,9 +64,10 @@ pub fn main() -> ExitCode {
         Command::Restore(restore) => restore.run(),
         Command::Prune(prune) => prune.run(),
         Command::Verify(verify) => verify.run(),
+        Command::Completions(completions) => completions.run(),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("perdure: {error}");
+        eprintln!("perdure: {}", mistakes::without_credentials(&error.to_string()));
         ExitCode::FAILURE
     })
 }

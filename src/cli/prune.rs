@@ -13,12 +13,16 @@ use crate::backup::Pruned;
 use crate::repository::Repository;
 use crate::transfer::now_ms;
 
-/// Remove from a repository what no recent moment needs
+/// Remove from a repository what no recent moment needs, and merge its small objects
 #[derive(clap::Args)]
-#[command(after_help = "The newest backup always stays. It is safe to run beside a backup.
+#[command(
+    after_help = "The newest backup always stays. Small log objects that stay are merged into larger ones. It is
+safe to run beside a backup.
 
-Example:
-  perdure prune /backups/cache --keep 7d")]
+Examples:
+  perdure prune /backups/cache --keep 7d
+  perdure prune s3://bucket/cache --keep 36h --dry-run"
+)]
 pub struct Prune {
     /// A folder or an s3:// URL
     #[arg(value_name = "REPO")]

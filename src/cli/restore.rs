@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::Outcome;
+use super::mistakes::refuse_server;
 use super::past::{PastArgs, open_timeline};
-use super::tool::{FilterArgs, Printer, one_of, with_progress};
+use super::tool::{DialectArg, FilterArgs, Printer, with_progress};
 use crate::backup::timeline::{self, Target};
-use crate::interop::Dialect;
 use crate::transfer::{Format, LiveServer, Output, ServerUrl, refuse_output_among};
 
 /// Bring back the data of any stored moment, into a new folder, an RDB or a running server
@@ -39,9 +39,8 @@ pub struct Restore {
     /// Move every deadline by the time since that moment, so that keys have the time they had left
     #[arg(long)]
     shift_ttl: bool,
-    /// The server that must be able to load the file [default: the widest choice that loses nothing]
-    #[arg(long = "for", value_name = "SERVER", value_parser = one_of(&Dialect::ALL, Dialect::name))]
-    dialect: Option<Dialect>,
+    #[command(flatten)]
+    dialect: DialectArg,
     #[command(flatten)]
     printer: Printer,
     #[command(flatten)]
@@ -57,15 +56,13 @@ impl Restore {
         let name = self.target.to_string_lossy();
         let mut server;
         let target = if name.contains("://") {
+            self.dialect.for_output(None)?;
             server = LiveServer::connect(&ServerUrl::parse(&name)?)?;
             Target::Server(&mut server)
         } else {
-            Target::Path(&self.target, self.format_for(&self.target)?, self.dialect)
+            let format = self.format_for(&self.target)?;
+            Target::Path(&self.target, format, self.dialect.for_output(Some(format))?)
         };
-        if self.dialect.is_some() && !matches!(target, Target::Path(_, it, _) if it.has_dialects())
-        {
-            return Err("--for applies only to an RDB or an AOF".into());
-        }
         let restore = timeline::Restore {
             filter: self.filter.into(),
             is_dry_run: self.dry_run,
@@ -81,6 +78,7 @@ impl Restore {
     }
 
     fn format_for(&self, path: &Path) -> Result<Format, Box<dyn std::error::Error>> {
+        refuse_server(path, "Write redis:// before it for a server, or ./ for a new folder.")?;
         let format = Format::for_output(path).ok_or(
             "the target must be a new folder without an extension, an .rdb, .aof or .jsonl file, or a redis:// URL",
         )?;

@@ -15,7 +15,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::Outcome;
-use crate::transfer::{DbMap, Filter, Format, Location, Progress, TransferError};
+use super::mistakes::{refuse_server, without_credentials};
+use crate::interop::Dialect;
+use crate::transfer::{DbMap, Filter, Format, Location, Progress, Server, TransferError};
 use crate::value::Kind;
 
 /// The tool did its job, and the answer is bad: the source is damaged, or data was lost.
@@ -41,7 +43,28 @@ impl From<PathBuf> for SourceArg {
 
 impl SourceArg {
     pub fn locate(&self) -> Result<Location, TransferError> {
+        if !Server::is_named_by(&self.path) {
+            let instead = "Name a server as redis://HOST:PORT, or rediss://HOST:PORT for TLS.";
+            refuse_server(&self.path, instead).map_err(TransferError::Refused)?;
+        }
         Location::find(&self.path, self.from)
+    }
+}
+
+#[derive(clap::Args, Clone, Copy)]
+pub struct DialectArg {
+    /// The server that must be able to load the RDB or AOF [default: the widest choice that loses nothing]
+    #[arg(long = "for", value_name = "SERVER", value_parser = one_of(&Dialect::ALL, Dialect::name))]
+    dialect: Option<Dialect>,
+}
+
+impl DialectArg {
+    /// The choice for an output in `format`, which is `None` for a server.
+    pub fn for_output(self, format: Option<Format>) -> Result<Option<Dialect>, &'static str> {
+        if self.dialect.is_some() && !format.is_some_and(Format::has_dialects) {
+            return Err("--for applies only to an RDB or an AOF. Leave it out.");
+        }
+        Ok(self.dialect)
     }
 }
 
@@ -122,9 +145,10 @@ impl Printer {
     /// Reports a tool's failure. `out` is where its result would have gone.
     pub fn conclude(self, mut out: impl Write, outcome: Outcome) -> Outcome {
         outcome.or_else(|error| {
+            let error = without_credentials(&error.to_string());
             // The exit code is all that is left if these fail.
             let _ = match self.json {
-                true => writeln!(out, "{}", serde_json::json!({ "error": error.to_string() })),
+                true => writeln!(out, "{}", serde_json::json!({ "error": error })),
                 false => writeln!(io::stderr(), "perdure: {error}"),
             };
             Ok(ExitCode::from(EXIT_FAILED))

@@ -154,7 +154,7 @@ impl Field for Option<super::Address> {
         let (host, port) = text
             .split_once(' ')
             .filter(|(host, _)| super::Address::is_host(host))
-            .ok_or("expected a host and a port")?;
+            .ok_or("expected a host and a port, with a space between")?;
         Ok(Some(super::Address {
             host: host.into(),
             port: port.parse().map_err(|_| "Invalid master port")?,

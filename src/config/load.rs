@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use super::syntax::Syntax;
-use super::{Config, table};
+use super::{Config, Setting, advice, table};
 use crate::resp::{glob, words};
 
 /// Deeper than this, files can only be including each other.
@@ -22,7 +22,11 @@ pub enum ConfigError {
     /// `line` holds no password.
     #[error("{place}: `{line}`: {reason}")]
     Directive { place: Place, line: String, reason: String },
-    #[error("unexpected argument: give at most one config file, then `--directive value` options")]
+    #[error("{} is data, not a config file. To serve it, give its folder with --dir", .0.display())]
+    Data(PathBuf),
+    #[error(
+        "unexpected argument: give at most one config file, then options such as `--port 6380`, with two dashes"
+    )]
     StrayArgument,
 }
 
@@ -50,7 +54,11 @@ impl Config {
         if let [file, rest @ ..] = args
             && !file.as_bytes().starts_with(b"-")
         {
-            loader.read_files(Path::new(file))?;
+            let path = Path::new(file);
+            if path.is_dir() || path.extension().is_some_and(|it| it == "rdb" || it == "aof") {
+                return Err(ConfigError::Data(path.into()));
+            }
+            loader.read_files(path)?;
             loader.config.file = std::path::absolute(file).ok();
             args = rest;
         }
@@ -81,6 +89,11 @@ fn take_option(args: &mut &[OsString]) -> Result<Vec<u8>, ConfigError> {
     let option = args.split_off_first().and_then(|arg| arg.as_bytes().strip_prefix(b"--"));
     let mut line =
         option.filter(|name| !name.is_empty()).ok_or(ConfigError::StrayArgument)?.to_vec();
+    let name_end = line.iter().position(|byte| b"= ".contains(byte));
+    if let Some(sign) = name_end.filter(|&at| line[at] == b'=') {
+        let value = line.split_off(sign);
+        line.extend(quoted(&value[1..]));
+    }
     let mut value_count = args.iter().take_while(|arg| !arg.as_bytes().starts_with(b"--")).count();
     if value_count == 0 && line.eq_ignore_ascii_case(b"save") {
         // Scripts lose the empty argument of `--save ""` to a second round of shell expansion.
@@ -90,9 +103,13 @@ fn take_option(args: &mut &[OsString]) -> Result<Vec<u8>, ConfigError> {
         value_count = args.len().min(1);
     }
     for value in args.split_off(..value_count).unwrap_or_default() {
-        line.extend(format!(" \"{}\"", value.as_bytes().escape_ascii()).bytes());
+        line.extend(quoted(value.as_bytes()));
     }
     Ok(line)
+}
+
+fn quoted(value: &[u8]) -> Vec<u8> {
+    format!(" \"{}\"", value.escape_ascii()).into()
 }
 
 #[derive(Default)]
@@ -115,16 +132,9 @@ impl Loader {
         let text = source
             .and_then(read_text)
             .map_err(|cause| ConfigError::Unreadable { path: path.into(), cause })?;
-        let lines = text
-            .split(|&byte| byte == b'\n')
-            .flat_map(|line| line.trim_ascii_end().split(|&byte| byte == b'\r'));
-        for (line_number, line) in (1..).zip(lines) {
-            let line = trim_line(line);
-            if !line.starts_with(b"#") {
-                self.apply(line, Place::File { path: path.into(), line_number })?;
-            }
-        }
-        Ok(())
+        directives_in(&text).try_for_each(|(line_number, line)| {
+            self.apply(line, Place::File { path: path.into(), line_number })
+        })
     }
 
     fn apply(&mut self, line: &[u8], place: Place) -> Result<(), ConfigError> {
@@ -146,12 +156,7 @@ impl Loader {
                     error => error,
                 })
             }
-            [name, values @ ..] => self.set(name, values).map_err(|mut reason| {
-                if values.iter().any(|value| value.starts_with(b"#")) {
-                    reason += " (a comment needs a line of its own)";
-                }
-                refuse(reason)
-            }),
+            [name, values @ ..] => self.set(name, values).map_err(refuse),
         }
     }
 
@@ -167,7 +172,15 @@ impl Loader {
         if let Some(outcome) = self.config.security.add(name, values) {
             return outcome;
         }
-        let setting = table::find(name).ok_or("unknown or unsupported directive")?;
+        let unknown = || format!("unknown or unsupported directive. {}", advice::for_unknown(name));
+        let setting = table::find(name).ok_or_else(unknown)?;
+        self.assign(setting, values).map_err(|reason| match advice::for_values(setting, values) {
+            Some(advice) => format!("{reason}. {advice}"),
+            None => reason,
+        })
+    }
+
+    fn assign(&mut self, setting: &Setting, values: &[Vec<u8>]) -> Result<(), String> {
         let mut text = match (setting.syntax, values) {
             (Syntax::Words, [quoted]) => {
                 words::split(quoted).map_err(|error| error.to_string())?.join(&b' ')
@@ -191,6 +204,13 @@ fn single(values: &[Vec<u8>]) -> Result<&[u8], String> {
         [] => Err("a value is missing".into()),
         _ => Err(format!("expected one value, found {}", values.len())),
     }
+}
+
+/// The lines that are neither empty nor comments, with their numbers. Any line ending will do.
+pub fn directives_in(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    let lines = text.split(|&byte| byte == b'\n');
+    let lines = lines.flat_map(|line| line.trim_ascii_end().split(|&byte| byte == b'\r'));
+    (1..).zip(lines.map(trim_line)).filter(|(_, line)| !matches!(line, [] | [b'#', ..]))
 }
 
 /// Files that were joined have a byte order mark in the middle.

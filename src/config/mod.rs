@@ -3,6 +3,7 @@
 //! One table describes them for the config file, the command line, CONFIG and the manual. A
 //! directive outside the table is refused, because ignoring it might cost safety or data.
 
+mod advice;
 mod clients;
 mod field;
 mod file_name;
@@ -22,10 +23,12 @@ use std::path::PathBuf;
 
 pub use clients::{EventClasses, Mode, OutputLimit, OutputLimits};
 pub use file_name::{FileName, RdbName};
-pub use load::read_text;
+pub use load::{directives_in, read_text};
 pub use operations::{MemoryLimit, Monitoring, Policy, Service, Supervised, Victim};
 pub use rewrite::replace_file;
 pub use security::{Channels, ClientCertificate, Exposure, Security, Tls};
+pub use setting::Setting;
+pub use table::effective_settings;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {

@@ -11,7 +11,6 @@ pub struct Setting {
     /// Whether CONFIG SET may change it.
     pub changeable: bool,
     pub storage: Storage,
-    #[cfg_attr(not(test), expect(dead_code, reason = "a test writes the manual from it"))]
     pub about: &'static str,
 }
 
@@ -40,6 +39,15 @@ impl Setting {
 
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
         std::iter::once(self.name).chain(self.alias)
+    }
+
+    /// The values that it takes, if they can be listed.
+    pub fn choices(&self) -> &'static [&'static str] {
+        match self.syntax {
+            Syntax::Flag => &["yes", "no"],
+            Syntax::Choice(names) => names,
+            _ => &[],
+        }
     }
 
     pub fn get(&self, config: &Config) -> Vec<u8> {

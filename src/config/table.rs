@@ -12,6 +12,11 @@ pub fn find(name: &[u8]) -> Option<&'static Setting> {
     SETTINGS.iter().find(|setting| setting.names().any(is_named))
 }
 
+/// All but those that are accepted without effect.
+pub fn effective_settings() -> impl Iterator<Item = &'static Setting> {
+    SETTINGS.iter().filter(|setting| matches!(setting.storage, Storage::Field { .. }))
+}
+
 /// A setting that is kept in a field of `Config`.
 macro_rules! stored {
     ($name:literal, $($field:ident).+, $syntax:expr, $about:literal) => {{

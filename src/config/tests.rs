@@ -31,7 +31,9 @@ fn change(pairs: &[&str]) -> Result<Config, String> {
 
 #[test]
 fn options_take_every_form_that_redis_server_takes() {
-    let cases: [(&[&str], &str, &str); 11] = [
+    let cases: [(&[&str], &str, &str); 13] = [
+        (&["--port=7000", "--hz", "5"], "port", "7000"),
+        (&["--requirepass=a= b"], "requirepass", "a= b"),
         (&["--save", ""], "save", ""),
         (&["--save"], "save", ""),
         (&["--save", "--port", "1"], "save", ""),
@@ -94,7 +96,7 @@ fn a_refusal_names_the_line_and_the_reason() {
         ("dir \"a", "line 1: `dir \"a`: unbalanced quotes"),
         ("save", "line 1: `save`: a value is missing"),
         ("save 60", "line 1: `save 60`: Invalid save parameters"),
-        ("hz 1 #x", "line 1: `hz 1 #x`: expected one value, found 2 (a comment needs a line"),
+        ("hz 1 #x", "line 1: `hz 1 #x`: expected one value, found 2. A comment needs a line"),
         ("include /no/such", "line 1: `include /no/such`: cannot read the config file /no/such"),
     ];
     for (text, expected) in cases {
@@ -103,6 +105,41 @@ fn a_refusal_names_the_line_and_the_reason() {
     }
     assert!(load_file(b"\xff\xfeh\0z\0", &[]).unwrap_err().ends_with("save it as UTF-8"));
     assert!(load_file("", &["second.conf"]).unwrap_err().starts_with("unexpected argument"));
+}
+
+#[test]
+fn a_refusal_names_the_next_step() {
+    for (text, expected) in [
+        ("prot 1", "Did you mean `port`?"),
+        ("max_memory 1", "Did you mean `maxmemory`?"),
+        ("password x", "Did you mean `requirepass`?"),
+        ("zebra 1", "docs/configuration.md"),
+        ("port=1", "only a space"),
+        ("port: 1", "only a space"),
+        ("port = 1", "only a space"),
+        ("maxmemory 1.5gb", "such as 1500mb"),
+        ("dir my data", "in quotes"),
+        ("save 60", "Pairs of seconds and changes"),
+    ] {
+        let error = load_file(text, &[]).unwrap_err();
+        assert!(error.contains(expected), "{error}");
+    }
+    assert!(load(&["--port", "1", "my.conf"]).unwrap_err().contains("config file first"));
+    assert!(load(&["dump.rdb"]).unwrap_err().ends_with("--dir"));
+}
+
+#[test]
+fn the_example_file_gives_the_defaults_and_each_of_its_suggestions_is_valid() {
+    let text = include_str!("../../packaging/perdure.conf");
+    let defaults = Config { appendonly_is_implied: false, ..Config::default() };
+    assert_eq!(load_file(text, &[]).as_ref(), Ok(&defaults));
+    let comments = text.lines().filter_map(|line| line.strip_prefix("# "));
+    let is_directive = |line: &&str| line.starts_with(char::is_lowercase) && !line.ends_with('.');
+    let suggestions: Vec<_> = comments.filter(is_directive).collect();
+    assert!(suggestions.len() > 10);
+    suggestions
+        .iter()
+        .for_each(|line| assert_ne!(load_file(line, &[]).unwrap(), Config::default()));
 }
 
 #[test]
@@ -175,12 +212,11 @@ fn manual_row(setting: &Setting) -> String {
     let code = |text: &str| format!("`{}`", if text.is_empty() { "\"\"" } else { text });
     let list = |names: &[&str]| names.iter().map(|name| code(name)).collect::<Vec<_>>().join(", ");
     let accepts = match setting.syntax {
-        Syntax::Flag => list(&["yes", "no"]),
+        Syntax::Flag | Syntax::Choice(_) => list(setting.choices()),
         Syntax::Integer(min, i64::MAX) => format!("{min} or more"),
         Syntax::Integer(min, max) => format!("{min} to {max}"),
         Syntax::Size(0) => "a size".into(),
         Syntax::Size(min) => format!("a size, {min} or more"),
-        Syntax::Choice(names) => list(names),
         Syntax::Only(value) => format!("only {}", code(value)),
         Syntax::Text => "text".into(),
         Syntax::Words => "words".into(),

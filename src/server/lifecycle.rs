@@ -57,14 +57,12 @@ pub async fn run(
     mut requests: mpsc::UnboundedReceiver<StopRequest>,
 ) -> Result<(), ServeError> {
     let ((sender, mut ended), owner) = (oneshot::channel(), server.clone());
-    std::thread::Builder::new()
-        .name("log-writer".into())
-        .spawn(move || {
-            let outcome = owner.store.run();
-            // Whoever hears of the end may open the folder again at once.
-            drop(owner);
-            sender.send(outcome)
-        })?;
+    std::thread::Builder::new().name("log-writer".into()).spawn(move || {
+        let outcome = owner.store.run();
+        // Whoever hears of the end may open the folder again at once.
+        drop(owner);
+        sender.send(outcome)
+    })?;
     let ready = server.clone();
     tokio::spawn(async move {
         ready.wait_until(Store::is_loaded).await;

@@ -15,6 +15,10 @@ static LEVEL: AtomicU8 = AtomicU8::new(LogLevel::Notice as u8);
 
 pub fn start(config: &Config) -> io::Result<()> {
     set_level(config.loglevel);
+    // The file may be in a data folder that this start is the first to use.
+    if config.service.logfile.is_some() && !config.dir.exists() {
+        super::lock_folder(&mut config.clone()).map_err(io::Error::other)?;
+    }
     let output = match open_file(config).transpose()? {
         None => BoxMakeWriter::new(io::stdout),
         Some(_) => {

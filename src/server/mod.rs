@@ -38,6 +38,8 @@ use crate::transfer::now_ms;
 pub enum ServeError {
     #[error(transparent)]
     Folder(#[from] DiskError),
+    #[error("{0}. Give --dir a folder that this user can write.")]
+    UnusableFolder(DiskError),
     #[error(transparent)]
     Recovery(#[from] RecoveryError),
     #[error(transparent)]
@@ -125,11 +127,12 @@ fn new_runtime(config: &Config) -> io::Result<Runtime> {
 fn lock_folder(config: &mut Config) -> Result<Disk, ServeError> {
     // It would be served as an empty folder, and look as if the data were lost.
     if Repository::is_at(&config.dir) && !config.dir.join(CONTROL_NAME).exists() {
-        let is_url = !config.dir.exists();
-        let name = if is_url { "s3://...".into() } else { config.dir.display().to_string() };
-        return Err(ServeError::Repository(name));
+        return Err(ServeError::Repository(config.dir.display().to_string()));
     }
-    let disk = Disk::lock(&config.dir)?;
+    let disk = Disk::lock(&config.dir).map_err(|error| match error.source.kind() {
+        io::ErrorKind::ResourceBusy => ServeError::Folder(error),
+        _ => ServeError::UnusableFolder(error),
+    })?;
     config.dir = disk.root().into();
     Ok(disk)
 }

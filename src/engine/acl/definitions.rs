@@ -5,7 +5,7 @@
 
 use super::selector::is_one_word;
 use super::user::{RuleError, User, words};
-use crate::config::Config;
+use crate::config::{Config, directives_in};
 
 pub const BAD_NAME: &str = "Usernames can't contain spaces or null characters";
 
@@ -23,12 +23,10 @@ impl Definitions {
 
     pub fn of_file(text: &[u8], config: &Config) -> Result<Self, String> {
         let mut users = Self(Vec::new());
-        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-        for (number, line) in (1..).zip(text.split(|&byte| byte == b'\n')) {
+        for (number, line) in directives_in(text) {
             match &words(line).collect::<Vec<_>>()[..] {
-                [] | [[b'#', ..], ..] => Ok(()),
                 [b"user", definition @ ..] => users.add(definition, config),
-                _ => Err("a line must start with `user`".into()),
+                _ => Err("a line must start with `user` and a plain space".into()),
             }
             .map_err(|why| format!("line {number}: {why}"))?;
         }
