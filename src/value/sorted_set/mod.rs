@@ -1,6 +1,6 @@
 //! Sorted sets: distinct members, ordered by score and then by their bytes.
 //!
-//! No score is NaN, and -0 is stored as 0. `docs/formats/sorted-set.md` has the byte layouts.
+//! No score is NaN, and -0 is stored as 0. `docs/formats/values.md` has the byte layouts.
 
 mod packed;
 mod paged;

@@ -1,4 +1,4 @@
-//! A stream in a snapshot: a run of tagged items, laid out in `docs/formats/stream.md`.
+//! A stream in a snapshot: a run of tagged items, laid out in `docs/formats/values.md`.
 
 use std::collections::BTreeMap;
 
