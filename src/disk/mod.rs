@@ -1,6 +1,6 @@
 //! The one seam for access to the data folder. Tests put a simulated disk behind it.
 //!
-//! `docs/formats.md` says what is assumed of a real one.
+//! `docs/durability.md` says what is assumed of a real one.
 
 pub mod envelope;
 mod observed;

@@ -24,7 +24,12 @@ pub struct KeyHash(u64);
 
 impl KeyHasher {
     pub fn new(partition_seed: u64) -> Self {
-        Self { partition_seed, placement: ahash::RandomState::new() }
+        // A simulation's seed must decide the order of keys.
+        #[cfg(test)]
+        let placement = ahash::RandomState::with_seeds(fastrand::u64(..), 1, 2, 3);
+        #[cfg(not(test))]
+        let placement = ahash::RandomState::new();
+        Self { partition_seed, placement }
     }
 
     pub fn partition_seed(&self) -> u64 {

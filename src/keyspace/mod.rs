@@ -40,6 +40,12 @@ pub use write::{Edit, Expiry, Item};
 
 use crate::value::{Layout, View};
 
+#[cfg(test)]
+thread_local! {
+    /// Removes the copy before a write, to show that the simulation notices.
+    pub static SKIPS_CAPTURE: Cell<bool> = const { Cell::new(false) };
+}
+
 /// The key holds a value of another type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WrongType;

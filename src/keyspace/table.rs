@@ -135,6 +135,10 @@ impl Table {
 
     #[inline]
     fn capture_before_write(&mut self, place: Place) {
+        #[cfg(test)]
+        if super::SKIPS_CAPTURE.get() {
+            return;
+        }
         if let Some(capture) = &mut self.capture
             && let Some(entry) =
                 self.partitions[place.partition].segments[place.segment].get_mut(place.slot)

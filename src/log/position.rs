@@ -84,9 +84,14 @@ impl fmt::Display for HistoryId {
     }
 }
 
+/// In tests, the thread's `fastrand` seed decides them.
 pub fn random_bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the system has a source of randomness");
+    if cfg!(test) {
+        fastrand::fill(&mut bytes);
+    } else {
+        getrandom::fill(&mut bytes).expect("the system has a source of randomness");
+    }
     bytes
 }
 

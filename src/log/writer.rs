@@ -12,7 +12,7 @@ use super::{Lineage, Log, LogError, Position, random_bytes};
 use crate::config::Fsync;
 use crate::disk::{BLOCK_BYTES, DiskError, envelope};
 
-pub(super) const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+pub(super) const RETRY_INTERVAL: Duration = Duration::from_millis(if cfg!(test) { 1 } else { 100 });
 
 /// Segments are filled with zeros first if their groups are smaller than this on average.
 const SMALL_GROUP_BYTES: u64 = 256 << 10;
@@ -101,8 +101,9 @@ impl<'a> Writer<'a> {
         let Some(tail) = self.tail.as_mut().filter(|tail| tail.is_unsealed) else { return Ok(()) };
         let log = self.log;
         log.sync()?;
-        let sealed = tail.seal(self.last_time_ms, &|error| log.await_space(error));
+        // Read first, or a wait for space within the seal would refuse writes for good.
         let stall = log.state.lock().stall.clone();
+        let sealed = tail.seal(self.last_time_ms, &|error| log.await_space(error));
         sealed.and_then(|()| self.flush(stall)).inspect_err(|error| log.fail(error))?;
         log.sync()
     }

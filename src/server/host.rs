@@ -43,11 +43,9 @@ impl Host for Server {
 
     fn reconfigure(&self, old: &Config, new: &Config, names_appendonly: bool) -> Option<Deferred> {
         self.config.write().clone_from(new);
-        self.store.log.set_fsync(new.log_fsync());
         logging::set_level(new.loglevel);
         let unmet = "appendonly is on, but writes are refused until the snapshot that the log starts from is saved";
-        (names_appendonly && new.appendonly && !(old.appendonly && self.store.log_has_base()))
-            .then(|| outcome_of(self.store.request_save(SaveKind::Rewrite), unmet))
+        self.store.reconfigure(old, new, names_appendonly).map(|saved| outcome_of(saved, unmet))
     }
 
     fn rewrite_config(&self, path: &std::path::Path) -> Deferred {
@@ -131,7 +129,7 @@ impl Host for Server {
             fields.add("config_file", standing.config.file.clone().unwrap_or_default().display());
         }
         if let Some(mut fields) = info.section(Section::Memory) {
-            fields.add("lazyfree_pending_objects", self.store.pending_garbage.load(Relaxed));
+            fields.add("lazyfree_pending_objects", self.store.pending_garbage());
         }
         if let Some(mut fields) = info.section(Section::Stats) {
             // Each MIGRATE has a connection of its own.

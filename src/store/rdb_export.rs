@@ -3,7 +3,6 @@
 use std::error::Error;
 use std::io::Write;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::Store;
 use crate::disk::{Draft, ReadError};
@@ -80,7 +79,7 @@ impl Store {
             return Ok(());
         }
         snapshot.for_each(&AtomicU64::default(), |db, record| {
-            if self.is_stopping.load(Relaxed) {
+            if self.threads.is_stopping() {
                 return Err("the server is stopping".into());
             }
             visit(db, &record)

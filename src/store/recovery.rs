@@ -59,6 +59,13 @@ pub struct Progress {
     pub loaded_bytes: AtomicU64,
 }
 
+impl Progress {
+    /// How many are loaded, and of how many.
+    pub fn bytes(&self) -> (u64, u64) {
+        (self.loaded_bytes.load(Relaxed), self.total_bytes.load(Relaxed))
+    }
+}
+
 pub struct Recovered {
     pub keyspace: Keyspace,
     pub offset: u64,

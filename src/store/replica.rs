@@ -1,9 +1,8 @@
-//! What replication asks of the store: taking a full sync, and refusing what a role does not allow.
+//! What replication asks of the store: taking a full sync, or going on without one.
 //!
 //! The old data stays, in memory and on disk, until the new is whole, checked and durable.
 
 use std::io::{self, Read};
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use super::checkpoint::Saved;
@@ -13,11 +12,16 @@ use super::import::{Loader, Unloadable};
 use super::{Pause, Store};
 use crate::config::{Address, Config};
 use crate::disk::{DiskError, ReadError};
-use crate::engine::{Access, Admission, Engine, Error};
+use crate::engine::Engine;
 use crate::interop::RdbReader;
 use crate::keyspace::Keyspace;
 use crate::log::{HistoryId, Lineage, LogError, Position, Registry, StreamPlace};
 use crate::snapshot::{Snapshot, SnapshotWriter, Summary};
+
+/// While this file exists, the primary is known to have lost its data, whatever it holds by now.
+const REFUSAL_NAME: &str = "primary-refused";
+/// A Redis that comes back with less than one in this many of our keys has lost its data.
+const MAX_SHRINKAGE: usize = 10;
 
 /// What the server's replication tasks tell the store.
 pub struct Replication {
@@ -100,7 +104,15 @@ impl Store {
         self.with_engine(|engine| engine.role_is_held = false);
         self.pause(Pause::FullSync, false);
         self.with_engine(|engine| engine.settle_role());
+        if let Err(error @ SyncError::PrimaryLostData) = &outcome
+            && let Err(failure) =
+                self.folder.disk.publish(REFUSAL_NAME, format!("{primary}: {error}\n").as_bytes())
+        {
+            self.stop_if_final(&failure);
+            tracing::warn!("A restart will not remember this refusal: {failure}");
+        }
         outcome?;
+        self.forget_refusal();
         let saved = self.saves.lock().last;
         self.refresh_rdb_copy(saved);
         self.drop_older_files(false);
@@ -114,11 +126,12 @@ impl Store {
         primary: &Address,
         may_wipe: bool,
     ) -> Result<(), SyncError> {
+        let was_refused = self.folder.disk.holds(REFUSAL_NAME)?;
         let (offset, logged_end) = self.with_engine(|engine| {
             if engine.config.replicaof.as_ref() != Some(primary) || !engine.journal.is_replica() {
                 return Err(SyncError::Cancelled);
             }
-            if !may_wipe && sync.would_wipe(engine) {
+            if !may_wipe && sync.would_wipe(engine, was_refused) {
                 return Err(SyncError::PrimaryLostData);
             }
             engine.role_is_held = true;
@@ -207,46 +220,32 @@ impl Store {
                 engine.journal.branch(id);
             }
             Ok(())
-        })
+        })?;
+        self.forget_refusal();
+        Ok(())
     }
 
-    #[inline]
-    pub(super) fn wants_log(&self, config: &Config) -> bool {
-        config.appendonly || self.replication.needs_log.load(Relaxed)
-    }
-
-    /// `None` if the server's role refuses nothing.
-    #[inline]
-    pub(super) fn admission_by_role(&self, engine: &Engine) -> Option<Admission> {
-        let config = &engine.config;
-        if !engine.journal.is_replica() {
-            let lacks_replicas = config.min_replicas_max_lag_seconds > 0
-                && self.replication.good_replicas.load(Relaxed) < config.min_replicas_to_write;
-            return lacks_replicas.then(|| {
-                Admission::UpTo(
-                    Access::Read,
-                    Error::new("NOREPLICAS Not enough good replicas to write."),
-                )
-            });
-        }
-        if !config.replica_serve_stale_data && !self.replication.link_is_up.load(Relaxed) {
-            return Some(Admission::Stale);
-        }
-        config.replica_read_only.then_some(Admission::READ_ONLY)
+    /// If this fails, a later primary is refused that need not be, which loses nothing.
+    fn forget_refusal(&self) {
+        let _ = self.folder.disk.remove(REFUSAL_NAME);
     }
 }
 
 impl FullSync {
-    fn would_wipe(&self, engine: &Engine) -> bool {
-        let has_keys = |keyspace: &Keyspace| keyspace.totals().any(|totals| totals.keys > 0);
+    fn would_wipe(&self, engine: &Engine, was_refused: bool) -> bool {
+        let count = |keyspace: &Keyspace| keyspace.totals().map(|it| it.keys).sum::<usize>();
+        let (offered_keys, own_keys) = (count(&self.keyspace), count(&engine.keyspace));
         let (StreamPlace { lineage, repl_offset, .. }, journal) = (&self.place, &engine.journal);
-        let is_other_data = if has_keys(&self.keyspace) {
-            // A history without ancestors is a Redis's, which starts a new one at every restart.
-            !lineage.ancestors.is_empty() && !lineage.is_related_to(journal.lineage())
-        } else {
+        let is_other_data = if offered_keys == 0 {
             // Only a primary that had all our writes can have deleted them.
             !lineage.continues(journal.position(), *repl_offset)
+        } else {
+            // A history without ancestors is a Redis's, which starts a new one at every restart.
+            let may_be_restart = lineage.ancestors.is_empty()
+                && !was_refused
+                && offered_keys * MAX_SHRINKAGE >= own_keys;
+            !may_be_restart && !lineage.is_related_to(journal.lineage())
         };
-        is_other_data && has_keys(&engine.keyspace)
+        is_other_data && own_keys > 0
     }
 }

@@ -6,7 +6,6 @@
 //! - Times come from the files' contents, since copying a folder changes those of the files.
 
 use std::collections::btree_map::{BTreeMap, Entry};
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::Store;
@@ -169,13 +168,7 @@ impl Store {
     /// Applies the limits as time passes, as settings change and as the disk fills.
     pub(super) fn run_retention(&self) {
         let (mut last, mut has_warned) = (Instant::now(), false);
-        loop {
-            let mut saves = self.saves.lock();
-            self.wake_ticker.wait_while_for(&mut saves, |_| !self.is_stopping.load(Relaxed), STEP);
-            drop(saves);
-            if self.is_stopping.load(Relaxed) {
-                return;
-            }
+        while self.rest(STEP) {
             let is_full = self.log.has_met_full_disk();
             if is_full || last.elapsed() >= INTERVAL {
                 last = Instant::now();

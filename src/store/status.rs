@@ -1,7 +1,5 @@
 //! What INFO says of persistence, under Redis's names.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::Store;
 use crate::engine::{Fields, Info, SaveKind, Section, Standing};
 use crate::log::Room;
@@ -20,8 +18,7 @@ impl Store {
         let Some(mut fields) = info.section(Section::Persistence) else { return };
         fields.flag("loading", !self.is_loaded()).flag("async_loading", false);
         if !self.is_loaded() {
-            let (loaded, total) =
-                (self.loading.loaded_bytes.load(Relaxed), self.loading.total_bytes.load(Relaxed));
+            let (loaded, total) = self.startup.progress.bytes();
             fields.add("loading_total_bytes", total).add("loading_loaded_bytes", loaded);
             fields.add(
                 "loading_loaded_perc",

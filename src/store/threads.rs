@@ -1,9 +1,13 @@
 //! The store's background work in a running server.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
+
+use parking_lot::Condvar;
 
 use super::{Pause, Store, StoreError};
 use crate::keyspace::Garbage;
@@ -17,6 +21,32 @@ const SWEEP_ALLOWANCE: Duration = Duration::from_millis(1);
 const MAX_SWEEP: Duration = Duration::from_millis(50);
 /// "Much" is one in this many of the keys with a deadline.
 const WORTH_SWEEPING: usize = 20;
+
+/// How the threads are woken and stopped. Both condition variables go with the saves' lock.
+#[derive(Default)]
+pub struct Threads {
+    pub wake_saver: Condvar,
+    wake_sleepers: Condvar,
+    is_stopping: AtomicBool,
+    /// Clients are sending commands at more than a trickle.
+    pub are_clients_busy: AtomicBool,
+    collector: OnceLock<mpsc::Sender<Vec<Garbage>>>,
+    pending_garbage: Arc<AtomicU64>,
+}
+
+impl Threads {
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Relaxed)
+    }
+
+    /// Frees `garbage` on a thread of its own, or here if the store is not running.
+    pub fn collect(&self, garbage: Vec<Garbage>) {
+        if let Some(collector) = self.collector.get() {
+            self.pending_garbage.fetch_add(garbage.len() as u64, Relaxed);
+            let _ = collector.send(garbage);
+        }
+    }
+}
 
 impl Store {
     /// Recovers, and then does the store's work until `stop` is called or the log fails.
@@ -35,9 +65,9 @@ impl Store {
         );
 
         let (collector, garbage) = mpsc::channel::<Vec<Garbage>>();
-        self.collector.get_or_init(|| collector);
+        self.threads.collector.get_or_init(|| collector);
         // Nothing waits for this thread, since freeing memory is no reason to delay an exit.
-        let pending = self.pending_garbage.clone();
+        let pending = self.threads.pending_garbage.clone();
         let collect = move || {
             for item in garbage.into_iter().flatten() {
                 drop(item);
@@ -73,34 +103,39 @@ impl Store {
     pub fn stop(&self) {
         self.pause(Pause::Shutdown, true);
         let _saves = self.saves.lock();
-        self.is_stopping.store(true, Relaxed);
-        self.wake_saver.notify_all();
-        self.wake_ticker.notify_all();
+        self.threads.is_stopping.store(true, Relaxed);
+        self.threads.wake_saver.notify_all();
+        self.threads.wake_sleepers.notify_all();
+    }
+
+    /// How many values and tables the collector has yet to free.
+    pub fn pending_garbage(&self) -> u64 {
+        self.threads.pending_garbage.load(Relaxed)
+    }
+
+    /// Sleeps for `time`, and returns false as soon as the store is stopping.
+    pub(super) fn rest(&self, time: Duration) -> bool {
+        let is_running = |_: &mut _| !self.threads.is_stopping();
+        self.threads.wake_sleepers.wait_while_for(&mut self.saves.lock(), is_running, time);
+        !self.threads.is_stopping()
     }
 
     fn report_progress(&self, unfinished: &Receiver<()>) {
         while unfinished.recv_timeout(PROGRESS_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            let (loaded, total) =
-                (self.loading.loaded_bytes.load(Relaxed), self.loading.total_bytes.load(Relaxed));
+            let (loaded, total) = self.startup.progress.bytes();
             tracing::info!("Loading: {} of {} MB", loaded >> 20, total >> 20);
         }
     }
 
     fn run_ticks(&self) {
         let mut commands_before = 0;
-        loop {
-            let mut saves = self.saves.lock();
-            self.wake_ticker.wait_while_for(&mut saves, |_| !self.is_stopping.load(Relaxed), TICK);
-            drop(saves);
-            if self.is_stopping.load(Relaxed) {
-                return;
-            }
+        while self.rest(TICK) {
             let commands = self.with_engine(|engine| {
                 self.request_due_save(engine);
                 engine.commands_run()
             });
-            self.is_busy
-                .store(commands.abs_diff(commands_before) > BUSY_COMMANDS_PER_TICK, Relaxed);
+            let are_busy = commands.abs_diff(commands_before) > BUSY_COMMANDS_PER_TICK;
+            self.threads.are_clients_busy.store(are_busy, Relaxed);
             commands_before = commands;
             self.with_engine(|engine| engine.tend_clients());
             self.sweep();

@@ -15,19 +15,17 @@ mod loader;
 mod rdb;
 
 use std::path::PathBuf;
-use std::sync::atomic::Ordering::Relaxed;
 
 use bincode::{Decode, Encode};
 use found::Found;
 pub use found::Mark;
 pub use loader::{LoadError, Loader, Skipped, Unloadable};
 
-use super::Store;
 use super::folder::{Base, CONTROL_NAME};
 use super::recovery::{Recovered, RecoveryError};
+use super::{Pause, Store};
 use crate::config::Config;
 use crate::disk::{Disk, DiskError};
-use crate::engine::{Access, Admission, Error};
 use crate::log::SEGMENT_PREFIX;
 use crate::snapshot::SNAPSHOT_PREFIX;
 
@@ -74,8 +72,12 @@ impl Store {
             if config.appendonly_is_implied && found.rdb.is_some() && found.marks().count() > 1 {
                 return Err(ImportError::Ambiguous(disk.root().into()).into());
             }
-            let loaded =
-                Loader::new(config).load_found(disk, &found, (self.clock)(), &self.loading);
+            let loaded = Loader::new(config).load_found(
+                disk,
+                &found,
+                (self.clock)(),
+                &self.startup.progress,
+            );
             recovered.keyspace = loaded.map_err(ImportError::Load)?;
             (recovered.offset, recovered.stream) =
                 (FIRST_OFFSET, crate::log::StreamPlace::unrelated());
@@ -103,11 +105,10 @@ impl Store {
 
     /// Lets writes in. To be called once a snapshot is durable.
     pub(super) fn finish_import(&self) -> Result<(), DiskError> {
-        if self.is_importing.load(Relaxed) {
+        if self.pauses.has(Pause::Import) {
             let config = self.engine.lock().config.clone();
             self.move_originals_aside(&config)?;
-            self.is_importing.store(false, Relaxed);
-            self.progress.notify_one();
+            self.note_pause(Pause::Import, false);
         }
         Ok(())
     }
@@ -131,23 +132,6 @@ impl Store {
         }
         disk.sync()?;
         self.folder.update_control(|control| control.originals.are_moved = are_moved)
-    }
-
-    /// Whether writers wait for an import's snapshot. While that fails they are refused instead.
-    #[inline]
-    pub(super) fn import_holds_writes(&self) -> bool {
-        self.is_importing.load(Relaxed) && !self.last_save_failed.load(Relaxed)
-    }
-
-    #[cold]
-    pub(super) fn admission_while_importing(&self) -> Admission {
-        let refusal = self.saves.lock().failure.as_ref().map_or(Error::LOADING, |failure| {
-            Error::formatted(format_args!(
-                "MISCONF Errors saving the imported data: {}. Writes are refused until that passes.",
-                failure.reason
-            ))
-        });
-        Admission::UpTo(Access::Read, refusal)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use super::rig::{Clock, Node, assert_same, config, content_of, with_node};
 use super::workload::{Deadlines, Workload};
 use crate::disk::sim::SimDisk;
-use crate::store::checkpoint::{Checkpoint, Worker};
+use crate::store::checkpoint::Worker;
 
 /// Commands of every type, and changes to whole tables among them.
 fn disturb(node: &mut Node, workload: &mut Workload, random: &mut fastrand::Rng, clock: &Clock) {
@@ -46,8 +46,8 @@ fn each_snapshot_equals_the_state_at_its_position() {
         let rounds = |node: &mut Node| {
             (0..400).for_each(|_| disturb(node, &mut workload, &mut random, &clock));
             for round in 0..6 {
-                let (expected, checkpoint) =
-                    (node.content(), Checkpoint::begin(node.store).unwrap());
+                let (expected, save) = (node.content(), node.store.begin_save());
+                let checkpoint = save.checkpoint.as_ref().unwrap();
                 let abandon_at = (round % 3 == 1).then(|| random.usize(..40));
                 let mut worker = Worker::default();
                 for step in 0.. {
@@ -60,7 +60,7 @@ fn each_snapshot_equals_the_state_at_its_position() {
                         break;
                     }
                 }
-                assert_eq!(node.finish_save(checkpoint).is_ok(), abandon_at.is_none());
+                assert_eq!(node.finish_save(save).is_ok(), abandon_at.is_none());
                 if abandon_at.is_none() {
                     let folder = &node.store.folder;
                     let snapshot =
@@ -81,11 +81,11 @@ fn writers_are_held_back_while_copies_pile_up_ahead_of_the_walk() {
     };
     let test = |node: &mut Node| {
         write_all(node);
-        let checkpoint = Checkpoint::begin(node.store).unwrap();
+        let save = node.store.begin_save();
         assert!(!node.store.is_congested());
         write_all(node);
         assert!(node.store.is_congested());
-        node.finish_save(checkpoint).unwrap();
+        node.finish_save(save).unwrap();
         assert!(!node.store.is_congested());
     };
     with_node(&SimDisk::default(), &config("appendonly no"), &Clock::default(), test).unwrap();

@@ -1,7 +1,6 @@
 //! The store on a simulated disk and clock, with its background work done step by step.
 
 mod capture;
-mod crashes;
 mod damage;
 mod gate;
 mod import;
@@ -10,6 +9,8 @@ mod replay;
 mod replica;
 mod retention;
 mod rig;
+mod simulation;
 mod space;
+mod switching;
 #[path = "../../../tests/workload/mod.rs"]
 mod workload;

@@ -2,43 +2,37 @@
 
 use std::sync::Arc;
 
-use super::rig::{Clock, Content, Node, Reply, assert_same, with_node};
-use super::workload::{Deadlines, Workload};
-use crate::config::{Address, Config, Family};
+use super::rig::{
+    Clock, Node, Reply, assert_same, primary_address, snapshot_for_replica, with_node,
+};
+use crate::config::Config;
 use crate::disk::sim::SimDisk;
 use crate::log::Position;
-use crate::store::{Feed, RdbOptions};
+use crate::store::{Feed, SyncError};
 
 const HOUR_MS: u64 = 3_600_000;
 
-fn address() -> Address {
-    Address { host: "primary".into(), port: 1 }
-}
-
 fn replica_config() -> Config {
-    Config { replicaof: Some(address()), ..Config::default() }
+    Config { replicaof: Some(primary_address()), ..Config::default() }
 }
 
 /// A new snapshot of the primary's, as a file of ours or as an RDB, and the feed that follows it.
 fn offer(primary: &mut Node, as_rdb: bool) -> (Vec<u8>, Position, Feed) {
     primary.save().unwrap();
-    let (snapshot, mut payload) = (primary.store.newest_snapshot().unwrap(), Vec::new());
-    if as_rdb {
-        let dialect = Box::new(|needs: crate::interop::Needs| needs.widest(Family::Redis));
-        let options = RdbOptions { dialect, keys: true, functions: true, for_replica: true };
-        primary.store.write_rdb(&snapshot, &options, &mut payload).unwrap();
-    } else {
-        payload.extend(snapshot.file.read(0, usize::MAX).unwrap());
-    }
-    let place = snapshot.summary.stream.clone();
+    let (payload, place) = snapshot_for_replica(primary.store, as_rdb).unwrap();
     let position = Position { history: place.lineage.id, repl_offset: place.repl_offset };
     (payload, position, Feed::new(Arc::new(place.lineage), place.repl_offset))
 }
 
-fn take_full_sync(replica: &mut Node, payload: &[u8], position: Position) -> Option<()> {
-    replica.write_log().ok()?;
-    let sync = replica.store.receive_full_sync(payload, position).ok()?;
-    replica.store.adopt(sync, &address(), true).ok()
+fn take_full_sync(
+    replica: &mut Node,
+    payload: &[u8],
+    position: Position,
+    may_wipe: bool,
+) -> Result<(), SyncError> {
+    replica.write_log().unwrap();
+    let sync = replica.store.receive_full_sync(payload, position)?;
+    replica.store.adopt(sync, &primary_address(), may_wipe)
 }
 
 fn news(primary: &mut Node, feed: &mut Feed) -> Vec<u8> {
@@ -48,11 +42,6 @@ fn news(primary: &mut Node, feed: &mut Feed) -> Vec<u8> {
         feed.read_from_disk(primary.store, &mut units).unwrap();
     }
     units
-}
-
-fn follow(replica: &mut Node, units: &[u8]) -> Option<()> {
-    replica.store.with_engine(|engine| engine.follow(units)).unwrap();
-    replica.write_log().ok()
 }
 
 fn sweep(node: &Node) {
@@ -70,7 +59,9 @@ struct Pair<'a, 'p, 'r> {
 
 impl Pair<'_, '_, '_> {
     fn relay(&mut self) {
-        follow(self.replica, &news(self.primary, &mut self.feed)).unwrap();
+        let units = news(self.primary, &mut self.feed);
+        self.replica.store.with_engine(|engine| engine.follow(&units)).unwrap();
+        self.replica.write_log().unwrap();
     }
 
     fn write(&mut self, lines: &[&str]) {
@@ -94,7 +85,7 @@ fn with_pair(test: impl FnOnce(&mut Pair)) {
     with_node(&SimDisk::default(), &Config::default(), &primary_clock.clone(), |primary| {
         with_node(replica_disk, &replica_config(), &replica_clock.clone(), |replica| {
             let (payload, position, feed) = offer(primary, false);
-            take_full_sync(replica, &payload, position).unwrap();
+            take_full_sync(replica, &payload, position, true).unwrap();
             test(&mut Pair { primary, replica, feed, primary_clock, replica_clock, replica_disk });
         })
     })
@@ -244,30 +235,6 @@ fn a_replica_that_is_behind_deletes_when_the_primary_does() {
 }
 
 #[test]
-fn random_writes_and_reads_leave_both_equal_under_any_skew() {
-    for (seed, skews_ms) in (0..).zip([[0, HOUR_MS], [HOUR_MS, 0], [0, 700], [700, 0]]) {
-        with_pair(|pair| {
-            pair.primary_clock.advance(skews_ms[0]);
-            pair.replica_clock.advance(skews_ms[1]);
-            let mut workload = Workload::new(seed, Deadlines::NearToo);
-            for _ in 0..60 {
-                for command in workload.filling(10, pair.primary_clock.now_ms()) {
-                    pair.primary.call(&command.args);
-                    pair.replica.call(&command.args);
-                }
-                pair.relay();
-                pair.primary_clock.advance(150);
-                pair.replica_clock.advance(150);
-                sweep(pair.primary);
-                sweep(pair.replica);
-            }
-            pair.relay();
-            pair.assert_equal(&format!("seed {seed}"));
-        });
-    }
-}
-
-#[test]
 fn promotion_starts_expiry_at_once() {
     with_pair(|pair| {
         write_timed(pair, "1");
@@ -309,89 +276,25 @@ fn a_writable_replica_expires_only_its_own_writes_also_after_a_restart() {
     });
 }
 
-/// What a primary held at one place of its stream, and what leads there from the place before.
-struct Stage {
-    position: Position,
-    content: Content,
-    payload: Vec<u8>,
-    is_full_sync: bool,
-}
-
-/// Two full syncs of unrelated data, each with some of its stream.
-fn stages() -> Vec<Stage> {
-    let mut stages = Vec::new();
-    for as_rdb in [true, false] {
-        let record = |primary: &mut Node| {
-            primary.run("SELECT 2");
-            primary.run(&format!("HSET {as_rdb} f {}", "v".repeat(3000)));
-            let (payload, position, mut feed) = offer(primary, as_rdb);
-            stages.push(Stage {
-                position,
-                content: primary.content(),
-                payload,
-                is_full_sync: true,
-            });
-            for size in [1, 9000, 20] {
-                let push = format!("RPUSH list {}", "x".repeat(size));
-                for line in ["MULTI", "INCR count", &push, "EXEC"] {
-                    primary.run(line);
-                }
-                let payload = news(primary, &mut feed);
-                let position = Position { repl_offset: feed.next, ..position };
-                let content = primary.content();
-                stages.push(Stage { position, content, payload, is_full_sync: false });
-            }
-        };
-        with_node(&SimDisk::default(), &Config::default(), &Clock::default(), record).unwrap();
-    }
-    stages
-}
-
 #[test]
-fn a_power_cut_at_any_step_leaves_a_replica_whole_at_a_place_no_older_than_it_acknowledged() {
-    let (stages, config, clock) = (stages(), replica_config(), Clock::default());
-    let take = |replica: &mut Node, stage: &Stage| {
-        if stage.is_full_sync {
-            take_full_sync(replica, &stage.payload, stage.position)?;
-            replica.write_log().ok()?;
-        } else {
-            follow(replica, &stage.payload)?;
-        }
-        let logged_end = replica.store.with_engine(|engine| engine.journal.logged_end());
-        (replica.store.log.acknowledged() >= logged_end).then_some(())
-    };
-    // Returns how many stages were acknowledged.
-    let run = |disk: &SimDisk| {
-        let take_all = |replica: &mut Node| stages.iter().map_while(|it| take(replica, it)).count();
-        with_node(disk, &config, &clock, take_all).unwrap_or(0)
-    };
-    let whole = SimDisk::default();
-    assert_eq!(run(&whole), stages.len());
-    for step in 0..=whole.steps() {
-        let (disk, mut random) = (SimDisk::default(), fastrand::Rng::with_seed(step));
-        disk.lose_power_after(step);
-        let acknowledged = run(&disk);
-        let check = |replica: &mut Node| {
-            let position = replica.store.with_engine(|engine| engine.journal.position());
-            let reached =
-                stages.iter().position(|it| it.position == position).map_or(0, |at| at + 1);
-            assert!((acknowledged..=acknowledged + 1).contains(&reached), "step {step}: {reached}");
-            match stages[..reached].last() {
-                Some(stage) => assert_same(&stage.content, &replica.content(), step),
-                None => assert_eq!(replica.content().key_count(), 0, "step {step}"),
-            }
-            if let Some(next) = stages.get(reached) {
-                take(replica, next).unwrap();
-                assert_same(
-                    &next.content,
-                    &replica.content(),
-                    format!("going on from step {step}"),
-                );
-            }
+fn a_redis_that_has_lost_its_data_stays_refused_across_restarts_until_it_is_asked_for() {
+    let disk = SimDisk::default();
+    // Each is a new start of the replica, and an RDB in a new history. Returns the keys it ends with.
+    let sync = |keys: usize, may_wipe: bool| {
+        let fill = |primary: &mut Node| {
+            (0..keys).for_each(|key| drop(primary.run(&format!("SET {key} value"))));
+            offer(primary, true)
         };
-        for _ in 0..2 {
-            let found = with_node(&disk.after_power_cut(&mut random), &config, &clock, check);
-            found.unwrap_or_else(|error| panic!("step {step}: {error}"));
-        }
-    }
+        let (payload, position, _) =
+            with_node(&SimDisk::default(), &Config::default(), &Clock::default(), fill).unwrap();
+        let take = |replica: &mut Node| {
+            let outcome = take_full_sync(replica, &payload, position, may_wipe);
+            assert!(matches!(outcome, Ok(()) | Err(SyncError::PrimaryLostData)));
+            replica.run("DBSIZE").integer()
+        };
+        with_node(&disk, &replica_config(), &Clock::default(), take).unwrap()
+    };
+    assert_eq!([sync(40, false), sync(30, false)], [40, 30]);
+    assert_eq!([sync(0, false), sync(25, false), sync(25, true)], [30, 30, 25]);
+    assert_eq!([sync(24, false), sync(2, false), sync(23, false)], [24, 24, 24]);
 }

@@ -15,15 +15,18 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use content::Content;
 pub use reply::{Reply, quote};
+use tokio::sync::oneshot;
 
-use crate::config::Config;
+use crate::config::{Address, Config, Family};
 use crate::disk::sim::SimDisk;
 use crate::engine::{Engine, Flow, NoHost, Plan, Session};
 use crate::keyspace::{KeyHasher, Keyspace};
-use crate::log::{LogError, Writer};
+use crate::log::{LogError, StreamPlace, Writer};
 use crate::resp::{self, Limits, Parser, encode};
-use crate::store::checkpoint::{Checkpoint, Worker};
-use crate::store::{Store, StoreError};
+use crate::store::checkpoint::Worker;
+use crate::store::saver::Save;
+use crate::store::saves::SaveResult;
+use crate::store::{RdbOptions, Store, StoreError};
 
 #[derive(Clone)]
 pub struct Clock(Arc<AtomicU64>);
@@ -64,9 +67,33 @@ pub fn with_node<R>(
     clock: &Clock,
     work: impl FnOnce(&mut Node) -> R,
 ) -> Result<R, StoreError> {
+    Ok(work(&mut Node::recover(&open_store(disk, config, clock)?)?))
+}
+
+pub fn open_store(disk: &SimDisk, config: &Config, clock: &Clock) -> Result<Store, StoreError> {
     let clock = clock.clone();
-    let store = Store::open(disk.disk(), config.clone(), Box::new(move || clock.now_ms()))?;
-    Ok(work(&mut Node { writer: store.recover()?, store: &store, session: Session::new(1, true) }))
+    Ok(Store::open(disk.disk(), config.clone(), Box::new(move || clock.now_ms()))?)
+}
+
+/// The primary of every replica.
+pub fn primary_address() -> Address {
+    Address { host: "primary".into(), port: 1 }
+}
+
+/// The newest snapshot, as a file of ours or as an RDB, and its place in the stream.
+pub fn snapshot_for_replica(
+    store: &Store,
+    as_rdb: bool,
+) -> Result<(Vec<u8>, StreamPlace), Box<dyn std::error::Error>> {
+    let (snapshot, mut payload) = (store.newest_snapshot()?, Vec::new());
+    if as_rdb {
+        let dialect = Box::new(|needs: crate::interop::Needs| needs.widest(Family::Redis));
+        let options = RdbOptions { dialect, keys: true, functions: true, for_replica: true };
+        store.write_rdb(&snapshot, &options, &mut payload)?;
+    } else {
+        payload.extend(snapshot.file.read(0, usize::MAX)?);
+    }
+    Ok((payload, snapshot.summary.stream))
 }
 
 /// What a start on `disk` finds.
@@ -74,7 +101,21 @@ pub fn recover(disk: &SimDisk) -> Result<Content, StoreError> {
     with_node(disk, &config("appendonly yes"), &Clock::default(), |node| node.content())
 }
 
-impl Node<'_> {
+impl<'a> Node<'a> {
+    pub fn recover(store: &'a Store) -> Result<Self, StoreError> {
+        Ok(Self { writer: store.recover()?, store, session: Session::new(1, true) })
+    }
+
+    /// Does what a server does for `CONFIG SET`, and returns what its reply would wait for.
+    pub fn configure(&self, changes: &str) -> Option<oneshot::Receiver<SaveResult>> {
+        let words: Vec<_> = changes.split_whitespace().map(str::as_bytes).collect();
+        self.store.with_engine(|engine| {
+            let new = engine.config.with_changes(&words).unwrap();
+            let old = std::mem::replace(&mut engine.config, new);
+            self.store.reconfigure(&old, &engine.config, changes.contains("appendonly"))
+        })
+    }
+
     pub fn call(&mut self, args: &[impl AsRef<[u8]>]) -> Reply {
         self.store.with_engine(|engine| execute(engine, &mut self.session, args))
     }
@@ -96,18 +137,15 @@ impl Node<'_> {
     }
 
     pub fn save(&mut self) -> Result<(), String> {
-        let checkpoint = Checkpoint::begin(self.store).map_err(|error| error.to_string())?;
-        self.finish_save(checkpoint)
+        self.finish_save(self.store.begin_save())
     }
 
-    pub fn finish_save(&mut self, checkpoint: Checkpoint) -> Result<(), String> {
+    pub fn finish_save(&mut self, save: Save) -> Result<(), String> {
         let mut worker = Worker::default();
-        while checkpoint.step(&mut worker) {}
-        let written = self
-            .write_log()
-            .and_then(|()| self.store.log.wait_until_written(checkpoint.logged_end));
-        let saved = written.and_then(|()| checkpoint.finish());
-        self.store.conclude_save(saved.and_then(|saved| self.store.follow_snapshot(saved)))
+        while save.checkpoint.as_ref().is_ok_and(|checkpoint| checkpoint.step(&mut worker)) {}
+        // The save fails by itself if this does.
+        let _ = self.write_log();
+        self.store.end_save(save)
     }
 
     /// All that is stored, expired or not.
@@ -144,13 +182,23 @@ pub fn assert_same(expected: &Content, found: &Content, context: impl std::fmt::
 
 /// A command that blocks times out at once.
 pub fn execute(engine: &mut Engine, session: &mut Session, args: &[impl AsRef<[u8]>]) -> Reply {
+    match respond(engine, session, args) {
+        (reply, Flow::Continue) if !args.is_empty() => Reply::read(&mut &reply[..]).unwrap(),
+        _ => Reply::Array(Vec::new()),
+    }
+}
+
+/// Runs a command, and returns the bytes of its reply.
+pub fn respond(
+    engine: &mut Engine,
+    session: &mut Session,
+    args: &[impl AsRef<[u8]>],
+) -> (Vec<u8>, Flow) {
     let (mut request, mut reply) = (Vec::new(), resp::Reply::default());
     encode::command(&mut request, args);
     let batch = Parser::default().parse(&request, Limits::NONE, 1).unwrap();
-    match engine.run(&Plan::new(&batch), session, &mut reply, &NoHost).1 {
-        Flow::Continue if !args.is_empty() => Reply::read(&mut &reply.bytes[..]).unwrap(),
-        _ => Reply::Array(Vec::new()),
-    }
+    let (_, flow) = engine.run(&Plan::new(&batch), session, &mut reply, &NoHost);
+    (reply.bytes, flow)
 }
 
 /// What `Content` reads through.

@@ -255,7 +255,14 @@ impl<const VALUES: bool> Table<VALUES> {
 
 #[inline]
 fn hash_of(key: &[u8]) -> KeyHash {
-    static STATE: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
+    static STATE: LazyLock<ahash::RandomState> = LazyLock::new(|| {
+        // A simulation's seed must give the same order of members in every process.
+        if cfg!(test) {
+            ahash::RandomState::with_seeds(0, 1, 2, 3)
+        } else {
+            ahash::RandomState::new()
+        }
+    });
     let mut hasher = STATE.build_hasher();
     hasher.write(key);
     let hash = hasher.finish();
