@@ -4,46 +4,78 @@
 //! The allocator fills one page at a time, so moving every entry once packs them together.
 //! Nothing that a client, a capture or the accounting can see changes.
 
-use super::Keyspace;
+use super::table::Place;
+use super::{Contents, Entry, Keyspace};
+use crate::value::{Kind, ValueRef};
+
+/// A step ends once it has moved this much. A larger value has its pages nearly to itself.
+const STEP_BYTES: usize = 256 << 10;
 
 /// How far a pass has come. Keys may come and go between its steps.
 #[derive(Default)]
 pub struct Compaction {
     db: usize,
-    partition: usize,
-    segment: usize,
+    place: Place,
 }
 
 impl Keyspace {
-    /// Moves the entries of one segment. Returns false once the pass is over.
+    /// Moves some entries of one segment. Returns false once the pass is over.
     pub fn compact(&mut self, pass: &mut Compaction) -> bool {
         while let Some(table) = self.tables.get_mut(pass.db) {
-            let Some(partition) = table.partitions.get_mut(pass.partition) else {
-                *pass = Compaction { db: pass.db + 1, ..Compaction::default() };
+            let place = &mut pass.place;
+            let Some(partition) = table.partitions.get(place.partition) else {
+                *pass = Compaction { db: pass.db + 1, place: Place::default() };
                 continue;
             };
-            let Some(segment) = partition.segments.get_mut(pass.segment) else {
-                (pass.partition, pass.segment) = (pass.partition + 1, 0);
+            let Some(slots) = partition.segments.get(place.segment).map(|it| it.slot_count())
+            else {
+                *place = Place { partition: place.partition + 1, ..Place::default() };
                 continue;
             };
-            pass.segment += 1;
-            return segment.visit(
-                |_| true,
-                |entry| {
-                    entry.relocate();
-                    true
-                },
-            );
+            // Not `Table::edit`, which would have a capture copy what does not change.
+            table.change(place.partition, |partition| {
+                let mut moved_bytes = 0;
+                while place.slot < slots && moved_bytes < STEP_BYTES {
+                    let segment = &partition.segments[place.segment];
+                    segment.get(place.slot + 16).inspect(|upcoming| upcoming.prefetch());
+                    if segment.get(place.slot).is_some() {
+                        moved_bytes += partition.edit(place.segment, place.slot, relocate);
+                    }
+                    place.slot += 1;
+                }
+            });
+            if place.slot >= slots {
+                (place.segment, place.slot) = (place.segment + 1, 0);
+            }
+            return true;
         }
         false
     }
+}
+
+/// Returns how many bytes that moved. Paged collections stay, since scans' cursors point into them.
+fn relocate(entry: &mut Entry) -> usize {
+    let is_edited = entry.is_edited();
+    match entry.value() {
+        ValueRef::Packed(..) => entry.relocate(),
+        ValueRef::Paged(old) if old.kind() == Kind::String && old.heap_bytes() <= STEP_BYTES => {
+            let mut parts = Vec::new();
+            old.write_parts(&mut |part| parts.push(part.to_vec()));
+            let new = Kind::String.read_parts(&mut parts.iter()).expect("they were just written");
+            entry.replace(Contents::Paged(new), entry.deadline_ms());
+        }
+        ValueRef::Paged(_) => return 0,
+    }
+    if is_edited {
+        entry.mark_edited();
+    }
+    entry.heap_bytes()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::keyspace::{Expiry, KeyHasher};
-    use crate::value::{Kind, ValueRef};
 
     #[test]
     fn a_pass_moves_every_entry_and_changes_nothing_even_during_a_capture() {

@@ -135,9 +135,6 @@ impl Entry {
         let ValueRef::Packed(kind, bytes) = self.value() else { return };
         let mut moved = Self::new(self.key(), Contents::Packed(kind, bytes), self.deadline_ms());
         moved.set_marks(!ADDRESS, self.word() & !ADDRESS);
-        if self.is_edited() {
-            moved.mark_edited();
-        }
         *self = moved;
     }
 
@@ -182,7 +179,7 @@ impl Entry {
         self.header().flags & EDITED != 0
     }
 
-    /// Lasts until the next `replace`.
+    /// Lasts until the next `replace` or `relocate`.
     #[inline]
     pub fn mark_edited(&mut self) {
         // SAFETY: the flags are the first byte, and this one does not affect the layout.

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::lifecycle::StopRequest;
@@ -49,22 +50,17 @@ impl Host for Server {
     }
 
     fn rewrite_config(&self, path: &std::path::Path) -> Deferred {
-        /// With the settings read under this lock, the last rewrite has the newest.
-        static REWRITING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
-        let ((sender, rewritten), server, path) =
-            (oneshot::channel(), self.shared(), path.to_owned());
-        tokio::task::spawn_blocking(move || {
-            let _turn = REWRITING.lock();
+        let path = path.to_owned();
+        self.with_settings_file(move |server| {
             let mut config = server.config.read().clone();
             server.store.with_engine(|engine| engine.acl.write_into(&mut config));
-            let outcome = config.rewrite(&path).map_err(|error| error.to_string());
+            let outcome = config.rewrite(&path);
             match &outcome {
                 Ok(()) => tracing::info!("Rewrote {}", path.display()),
                 Err(reason) => tracing::warn!("Cannot rewrite {}: {reason}", path.display()),
             }
-            sender.send(outcome)
-        });
-        outcome_of(rewritten, "Rewriting config file")
+            outcome.map_err(|reason| format!("Rewriting config file: {reason}"))
+        })
     }
 
     fn shut_down(&self, save: ShutdownSave, force: bool) -> Deferred {
@@ -142,6 +138,27 @@ impl Host for Server {
         }
         self.store.describe(info, standing);
         self.describe_replication(info, standing);
+    }
+}
+
+impl Server {
+    /// Reads or writes the config or ACL file, on a thread that may wait for the disk.
+    pub(super) fn with_settings_file(
+        &self,
+        work: impl FnOnce(&Self) -> Result<(), String> + Send + 'static,
+    ) -> Deferred {
+        /// With the settings read under this lock, the last write has the newest.
+        static TURN: Mutex<()> = Mutex::new(());
+        let server = self.shared();
+        let done = tokio::task::spawn_blocking(move || {
+            let _turn = TURN.lock();
+            work(&server)
+        });
+        Box::pin(async move {
+            let outcome = done.await.unwrap_or_else(|error| Err(error.to_string()));
+            outcome.map_err(|reason| Error::formatted(format_args!("ERR {reason}")))?;
+            Ok(Box::new(Reply::ok) as Answer)
+        })
     }
 }
 

@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 
 use super::{ServeError, Server};
 use crate::config::{self, Config};
-use crate::engine::{Answer, Deferred, Definitions, Error, Renames};
-use crate::resp::Reply;
+use crate::engine::{Deferred, Definitions, Renames};
 use crate::transfer::tls::{TlsAcceptor, TlsConnector, TlsError, TlsSetup};
 
 const CERTIFICATE_CHECK: Duration = Duration::from_secs(1);
@@ -64,7 +63,7 @@ impl Server {
     }
 
     pub(super) fn load_acl_file(&self, path: PathBuf) -> Deferred {
-        self.with_acl_file(move |server| {
+        self.with_settings_file(move |server| {
             let config = server.config.read().clone();
             let users = read_users(&path, &config);
             server.set_users(users.map_err(|reason| format!("{reason}. No user was changed"))?);
@@ -73,29 +72,11 @@ impl Server {
     }
 
     pub(super) fn save_acl_file(&self, path: PathBuf) -> Deferred {
-        self.with_acl_file(move |server| {
+        self.with_settings_file(move |server| {
             let text = server.store.with_engine(|engine| engine.acl.file_text());
             let save =
                 || -> io::Result<()> { config::replace_file(&fs::canonicalize(&path)?, &text) };
             save().map_err(|error| format!("cannot save the ACL file {}: {error}", path.display()))
-        })
-    }
-
-    fn with_acl_file(
-        &self,
-        work: impl FnOnce(&Self) -> Result<(), String> + Send + 'static,
-    ) -> Deferred {
-        /// With the users read under this lock, the last save has the newest.
-        static TURN: Mutex<()> = Mutex::new(());
-        let server = self.shared();
-        let done = tokio::task::spawn_blocking(move || {
-            let _turn = TURN.lock();
-            work(&server)
-        });
-        Box::pin(async move {
-            let outcome = done.await.unwrap_or_else(|error| Err(error.to_string()));
-            outcome.map_err(|reason| Error::formatted(format_args!("ERR {reason}")))?;
-            Ok(Box::new(Reply::ok) as Answer)
         })
     }
 }

@@ -112,6 +112,12 @@ pub trait Parts {
     fn next_part(&mut self) -> Result<Option<&[u8]>, Malformed>;
 }
 
+impl Parts for std::slice::Iter<'_, Vec<u8>> {
+    fn next_part(&mut self) -> Result<Option<&[u8]>, Malformed> {
+        Ok(self.next().map(Vec::as_slice))
+    }
+}
+
 /// Stored bytes break a rule of their type, which the text names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -119,13 +125,7 @@ pub struct Malformed(pub &'static str);
 
 #[cfg(test)]
 pub mod testing {
-    use super::{Layout, Malformed, Parts};
-
-    impl Parts for std::slice::Iter<'_, Vec<u8>> {
-        fn next_part(&mut self) -> Result<Option<&[u8]>, Malformed> {
-            Ok(self.next().map(Vec::as_slice))
-        }
-    }
+    use super::Layout;
 
     pub fn parts_of<L: Layout>(paged: &L) -> Vec<Vec<u8>> {
         let mut parts = Vec::new();

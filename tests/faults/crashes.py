@@ -1,6 +1,5 @@
 """The process dies, the power goes, and the disk fills up or fails, all under load."""
 
-import contextlib
 import os
 import signal
 import time
@@ -141,9 +140,7 @@ def failing_sync(scene: Scene) -> str:
         filler.unlink()
         if number % 2:
             # The page cache may still hold what the device never got.
-            with contextlib.suppress(Refusal), load(server := scene.serve(disk / "data"), []):
-                verify_all(server, ledgers)
-                outcomes["restarted before the repair"] += 1
+            outcomes[start_before_repair(scene, disk / "data", ledgers)] += 1
         mounts.unmount(disk)
         mounts.system("e2fsck", "-f", "-y", image, complaint=Failure, worst=1)
         disk = mounts.mount_ext4(scene, image)
@@ -154,6 +151,17 @@ def failing_sync(scene: Scene) -> str:
         mounts.unmount(disk)
         mounts.unmount(backing)
     return f"{rounds} failing disks lost no acknowledged transaction: {dict(outcomes)}"
+
+
+def start_before_repair(scene: Scene, folder: Path, ledgers: list[Ledger]) -> str:
+    try:
+        server = scene.serve(folder)
+    except Refusal as refusal:
+        require("Check the disk" in str(refusal), f"no remedy is named:\n{refusal}")
+        return "refused to start before fsck"
+    verify_all(server, ledgers)
+    server.kill()
+    return "started before fsck"
 
 
 def await_failure(server: Server, ledgers: list[Ledger]) -> str:

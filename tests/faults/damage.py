@@ -182,7 +182,7 @@ def summary(outcomes: Counter[str], what: str) -> str:
 def damaged_folder(scene: Scene) -> str:
     outcomes = Counter[str]()
     for ending, saves, *options in (
-        ("stop", 2),
+        ("stop", 2, "--dbfilename", "dump.rdb"),
         ("kill", 3, "--history-max-size", 0),
         ("stop", 0, "--appendonly", "no"),
     ):
@@ -234,6 +234,9 @@ def damaged_repository(scene: Scene) -> str:
                 ledger.write(client, 30)
                 run_tool(scene, "backup", url(server), repository, *key, *options)
         server.kill()
+        if key:
+            run_tool(scene, "prune", repository, "--keep", "0s", *key)
+            require(list(repository.glob("*.pruned")), "nothing was pruned")
         original = Original(repository, ledger, repository)
         for harm in harms(scene, repository):
             try:

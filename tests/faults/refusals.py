@@ -130,6 +130,13 @@ def refusals(scene: Scene) -> str:
         with quickly("a transaction without end"):
             refusal = refusal_of(server, encode("MULTI"), *[encode("SET", "k", "v" * MB)] * 1100)
         require("client-query-buffer-limit" in refusal, refusal)
+        # Together, these replies pass the cap.
+        with contextlib.ExitStack() as stack:
+            crowd = [stack.enter_context(server.connect()) for _ in range(30)]
+            for deaf in crowd:
+                deaf.send(encode("GET", "large"))
+            starts = {deaf.input.readline()[:32] for deaf in crowd}
+        require(starts == {b"$500000001\r\n", b"-ERR the reply does not fit in m"}, str(starts))
         for command in ANSWERED:
             with quickly(command):
                 client.do(*command)

@@ -138,19 +138,23 @@ fn sockets_that_are_no_clients_yet_leave_the_log_its_descriptors() {
 #[cfg(target_os = "linux")]
 #[test]
 fn memory_goes_back_to_the_system_though_survivors_are_strewn_over_it() {
-    const KEYS: usize = 40_000;
+    const KEYS: usize = 20_000;
+    // Every other string is paged.
+    let end = |number: usize| 4000 + number % 2 * 8000;
     let (_server, mut client) = capped();
     let baseline = client.info_number("used_memory_rss");
-    for_each(&mut client, 0..KEYS, |number| format!("SETRANGE {number} 4000 x"));
-    assert!(client.info_number("used_memory_rss") > baseline + (150 << 20));
-    for_each(&mut client, 0..KEYS, |number| match number % 10 {
+    for_each(&mut client, 0..KEYS, |number| format!("SETRANGE {number} {} x", end(number)));
+    assert!(client.info_number("used_memory_rss") > baseline + (130 << 20));
+    for_each(&mut client, 0..KEYS, |number| match number % 9 {
         0 => "PING".into(),
         _ => format!("DEL {number}"),
     });
     wait_until("the memory is returned", || {
         client.info_number("used_memory_rss") < baseline + (60 << 20)
     });
-    assert_eq!(client.ok("GETRANGE 10 3999 -1"), Reply::bulk("\0x"));
+    for number in [9, 18] {
+        assert_eq!(client.ok(&format!("GETRANGE {number} {} -1", end(number) - 1)).bytes(), b"\0x");
+    }
 }
 
 #[test]

@@ -5,13 +5,13 @@
 
 mod bell;
 mod channels;
+mod follow_up;
 mod mail;
 mod notifications;
 mod observers;
 mod pause;
 mod record;
-#[cfg(test)]
-mod tests;
+mod tending;
 mod tracking;
 
 use std::sync::Arc;
@@ -22,14 +22,9 @@ pub use mail::Postage;
 pub use record::{Endpoints, Interruption, Record, State, Traffic};
 pub use tracking::{Tracker, TrackingMode};
 
-use super::session::Replies;
 use super::{Call, Command, Engine, Error, Flow, Info, Section, Session};
 use crate::config::Config;
 use crate::resp::Reply;
-
-const TEND_INTERVAL_MS: u64 = 500;
-/// A longer time between two rounds was a stall or a jump of the clock, and no client's idleness.
-const MAX_TEND_GAP_MS: u64 = 5000;
 
 #[derive(Default)]
 pub struct Clients {
@@ -194,60 +189,6 @@ impl Engine {
         }
     }
 
-    /// Closes clients that have been idle, or over their soft output limit, for too long.
-    pub fn tend_clients(&mut self) {
-        let (now_ms, clients, config) = (self.keyspace.now_ms(), &mut self.clients, &self.config);
-        clients.pause.follow_clock(now_ms);
-        let gap_ms = now_ms.abs_diff(clients.tended_ms);
-        if gap_ms < TEND_INTERVAL_MS {
-            return;
-        }
-        if clients.tended_ms > 0 && gap_ms > MAX_TEND_GAP_MS {
-            clients.records.by_id.values_mut().for_each(|record| record.restart_timers(now_ms));
-        }
-        clients.tended_ms = now_ms;
-        let mut overflowing = Vec::new();
-        for record in clients.records.by_id.values_mut() {
-            let listens = record.is_subscribed() || record.is_monitor;
-            let limits = config.output_limits;
-            if record.has_outstayed(if listens { limits.pubsub } else { limits.normal }, now_ms) {
-                overflowing.push(record.id);
-            }
-            let idle_ms = now_ms.saturating_sub(record.active_ms);
-            let is_idle = config.timeout_seconds > 0 && idle_ms > config.timeout_seconds * 1000;
-            if is_idle && !listens && record.state == State::Running {
-                record.bell.close();
-            }
-        }
-        overflowing.into_iter().for_each(|id| clients.records.close_for_overflow(id));
-    }
-
-    #[inline]
-    pub(super) fn needs_follow_up(&self, session: &Session) -> bool {
-        self.clients.records.has_posted || session.needs_follow_up
-    }
-
-    /// What few requests leave to do: withholding the reply, adding the client's own mail, closing.
-    #[cold]
-    pub(super) fn follow_up(
-        &mut self,
-        session: &mut Session,
-        reply: &mut Reply,
-        reply_start: usize,
-        flow: &mut Flow,
-    ) {
-        session.apply_reply_mode(reply, reply_start, flow);
-        let is_client = session.last_command.is_some_and(|name| name.starts_with("client|"));
-        session.has_sent_caching &= is_client || session.transaction.is_some();
-        session.needs_follow_up = session.replies != Replies::On || session.has_sent_caching;
-        if session.is_closing {
-            *flow = Flow::Close;
-        }
-        if std::mem::take(&mut self.clients.records.has_posted) {
-            self.move_mail(session, reply);
-        }
-    }
-
     #[inline]
     pub(super) fn end_batch(
         &mut self,
@@ -284,28 +225,4 @@ pub(super) fn check_while_subscribed(command: &Command) -> Result<(), Error> {
          allowed in this context",
         command.name
     )))
-}
-
-impl Session {
-    /// Drops the reply from `reply_start` on, if CLIENT REPLY has asked for that.
-    pub(super) fn apply_reply_mode(
-        &mut self,
-        reply: &mut Reply,
-        reply_start: usize,
-        flow: &mut Flow,
-    ) {
-        // Confirmations of subscriptions are pushes, not replies.
-        let is_push = self.last_command.is_some_and(|name| name.ends_with("subscribe"));
-        if self.replies != Replies::On && !is_push {
-            reply.bytes.truncate(reply_start);
-            if let Flow::Block(block) = flow {
-                block.is_silent = true;
-            }
-        }
-        self.replies = match self.replies {
-            Replies::SkipNext => Replies::SkipThis,
-            Replies::SkipThis => Replies::On,
-            lasting => lasting,
-        };
-    }
 }

@@ -2,6 +2,7 @@
 //!
 //! The engine's lock is never taken while this module's is held.
 
+mod dialect;
 mod full_sync;
 mod replica_link;
 mod status;

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Link, Upstream};
+use super::{Link, Replica, Upstream};
 use crate::engine::{Fields, Info, Section, Standing};
 use crate::log::HistoryId;
 use crate::resp::Reply;
@@ -61,15 +61,7 @@ impl Server {
                 .add("min_slaves_good_slaves", self.store.replication.good_replicas.load(Relaxed));
         }
         for (index, replica) in replicas.iter().enumerate() {
-            let (state, lag) = (
-                if replica.is_online { "online" } else { "wait_bgsave" },
-                replica.last_heard.elapsed().as_secs(),
-            );
-            let text = format!(
-                "ip={},port={},state={state},offset={},lag={lag}",
-                replica.host, replica.port, replica.applied
-            );
-            fields.add(format_args!("slave{index}"), text);
+            fields.add(format_args!("slave{index}"), describe_replica(replica));
         }
         let parent = journal.lineage().ancestors.first();
         fields
@@ -85,6 +77,14 @@ impl Server {
             .flag("repl_backlog_active", journal.logging)
             .add("repl_backlog_size", standing.config.repl_backlog_size);
     }
+}
+
+fn describe_replica(
+    Replica { host, port, applied, is_online, last_heard, .. }: &Replica,
+) -> String {
+    let state = if *is_online { "online" } else { "wait_bgsave" };
+    let lag = last_heard.elapsed().as_secs();
+    format!("ip={host},port={port},state={state},offset={applied},lag={lag}")
 }
 
 fn describe_upstream(fields: &mut Fields, upstream: &Upstream, standing: &Standing) {
