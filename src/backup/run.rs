@@ -14,10 +14,9 @@ use super::{BackupError, Context, Event, Taken};
 use crate::repository::{
     Base, Catalog, Chain, Namer, Repository, RepositoryError, note_damage, sequence_of,
 };
-use crate::resp::number::parse_i64;
-use crate::transfer::client::{Client, ClientError, Response};
+use crate::transfer::client::{Client, ClientError};
 use crate::transfer::psync::{Start, Units};
-use crate::transfer::{Progress, ServerUrl, now_ms};
+use crate::transfer::{Progress, ServerUrl, info_field, now_ms};
 
 /// Redis starts the stream only at an acknowledgement after its snapshot, so they are frequent.
 const TICK: Duration = Duration::from_millis(100);
@@ -301,34 +300,12 @@ impl Goal {
     /// The time is read first, so every write before it lies before the offset.
     async fn of(client: &mut Client) -> Result<Self, ClientError> {
         let own_ms = now_ms();
-        let server = info(client, "server").await?;
-        let is_perdure = field(&server, "perdure_version").is_some();
-        let time_ms = if is_perdure { source_ms(client).await? } else { own_ms };
-        let offset = field(&info(client, "replication").await?, "master_repl_offset")
+        let server = client.info("server").await?;
+        let is_perdure = info_field(&server, "perdure_version").is_some();
+        let time_ms = if is_perdure { client.time_ms().await? } else { own_ms };
+        let offset = info_field(&client.info("replication").await?, "master_repl_offset")
             .and_then(|it| it.parse().ok());
         let repl_offset = offset.ok_or(ClientError::Protocol("INFO has no master_repl_offset"))?;
         Ok(Self { repl_offset, time_ms: time_ms.saturating_sub(1) })
     }
-}
-
-async fn source_ms(client: &mut Client) -> Result<u64, ClientError> {
-    if let Response::Array(time) = client.call(&["TIME"]).await?
-        && let [Response::Bulk(seconds), Response::Bulk(micros)] = &time[..]
-        && let (Some(seconds @ 0..0x10_0000_0000), Some(micros @ 0..1_000_000)) =
-            (parse_i64(seconds), parse_i64(micros))
-    {
-        return Ok((seconds * 1000 + micros / 1000) as u64);
-    }
-    Err(ClientError::Protocol("TIME has no such reply"))
-}
-
-async fn info(client: &mut Client, section: &str) -> Result<String, ClientError> {
-    match client.call(&["INFO", section]).await? {
-        Response::Bulk(text) => Ok(String::from_utf8_lossy(&text).into()),
-        _ => Err(ClientError::Protocol("INFO has no such reply")),
-    }
-}
-
-fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
-    info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
 }

@@ -7,7 +7,9 @@ use serde::Serialize;
 
 use super::Written;
 use crate::disk::ReadError;
-use crate::transfer::{Counts, Filter, Item, Location, Progress, TransferError};
+use crate::transfer::{
+    Counts, Filter, Item, Location, Progress, RepeatFinder, Repeats, TransferError, counted,
+};
 
 #[derive(Serialize)]
 pub struct Check {
@@ -25,7 +27,7 @@ pub struct Check {
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Damage {
     file: String,
-    /// `None` for a file that is missing.
+    /// `None` if the damage is at no one place, as when the file is missing.
     offset: Option<u64>,
     problem: String,
 }
@@ -46,6 +48,7 @@ impl Check {
     ) -> Result<Self, TransferError> {
         let (mut faults, mut counts, mut notes) =
             (location.survey(progress)?, Counts::default(), Vec::new());
+        let mut finder = location.format.may_repeat_keys().then(RepeatFinder::start);
         let read = location.open(progress).and_then(|mut source| {
             let mut libraries = crate::keyspace::Libraries::default();
             let read = source.read(progress, &mut |item: Item| {
@@ -58,6 +61,9 @@ impl Check {
                         format_args!("a function library is invalid: {error}"),
                     ));
                 }
+                if let Some(finder) = &mut finder {
+                    finder.note(item);
+                }
                 if filter.passes(item) {
                     counts.add(item);
                 }
@@ -67,12 +73,18 @@ impl Check {
             notes = source.notes;
             read
         });
-        let contents = read.is_ok().then_some(counts);
+        let repeats = finder.map(RepeatFinder::finish).transpose()?.flatten();
+        let contents = (read.is_ok() && repeats.is_none()).then_some(counts);
         match read {
             Err(TransferError::Unreadable(fault)) => faults.push(fault),
             read => read?,
         }
-        let damage = Damage::list(faults)?;
+        let mut damage = Damage::list(faults)?;
+        damage.extend(repeats.map(|Repeats { count, example }| Damage {
+            file: location.to_string(),
+            offset: None,
+            problem: format!("repeats {}, such as {example}", counted(count, "name")),
+        }));
         let (source, format) = (location.to_string(), location.format.name());
         Ok(Self {
             source,

@@ -1,7 +1,7 @@
 //! Finds out what a running server can take.
 
-use super::Item;
 use super::client::{Client, ClientError, Response};
+use super::{Item, info_field};
 use crate::interop::Dialect;
 use crate::value::{Kind, ValueRef};
 
@@ -37,11 +37,11 @@ impl Dialects {
     /// From the text of `INFO`.
     pub fn announced_in(info: &str) -> Option<Self> {
         let version = |field: &str| -> Option<(u32, u32)> {
-            let mut numbers = info.lines().find_map(|line| line.strip_prefix(field))?.split('.');
+            let mut numbers = info_field(info, field)?.split('.');
             Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
         };
         // Valkey gives a `redis_version` too.
-        Some(match (version("valkey_version:"), version("redis_version:")?) {
+        Some(match (version("valkey_version"), version("redis_version")?) {
             (Some((9, 0)), _) => Self { general: Dialect::Valkey9, for_streams: Dialect::Valkey8 },
             (Some((9.., _)), _) => Self::one(Dialect::Valkey9),
             (Some(_), _) => Self::one(Dialect::Valkey8),

@@ -32,6 +32,11 @@ impl Format {
         }
     }
 
+    /// Whether its reader hands out a key as often as the file holds it.
+    pub fn may_repeat_keys(self) -> bool {
+        matches!(self, Self::Rdb | Self::Jsonl)
+    }
+
     pub fn has_dialects(self) -> bool {
         matches!(self, Self::Rdb | Self::Aof)
     }

@@ -42,10 +42,7 @@ impl Link {
 
     /// The text that `INFO` gives for a section.
     pub fn info(&mut self, section: &str) -> Result<String, TransferError> {
-        match self.call(&["INFO", section])? {
-            Response::Bulk(text) => Ok(String::from_utf8_lossy(&text).into_owned()),
-            _ => Err(self.failed(&ClientError::Protocol("INFO has no such reply"))),
-        }
+        self.run(async |client| client.info(section).await)
     }
 
     pub fn failed(&self, error: &ClientError) -> TransferError {

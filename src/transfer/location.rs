@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::folder::{self, LaterWrites};
 use super::new_file::parent_of;
+use super::repeats::once_each;
 use super::source::{Data, Source, read_keyspace};
 use super::{
     Format, MAX_DATABASES, PIPE, Progress, Server, ServerUrl, Sink, TransferError, aof, jsonl, rdb,
@@ -229,9 +230,9 @@ impl Location {
                 )?;
             }
             (_, Format::Aof) => aof::salvage(self, progress, sink, &mut losses)?,
-            (_, Format::Jsonl) => {
-                jsonl::read(self.reader(progress)?, &self.path, sink, Some(&mut losses))?
-            }
+            (_, Format::Jsonl) => once_each(sink, &mut losses, |sink, losses| {
+                jsonl::read(self.reader(progress)?, &self.path, sink, Some(losses))
+            })?,
             _ => rdb::salvage(self.reader(progress)?, &self.path, sink, &mut losses)?,
         }
         Ok(losses)

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, Read};
 use std::path::Path;
 
+use super::repeats::once_each;
 use super::{Item, Key, Shown, Sink, TransferError, counted};
 use crate::config::{Encodings, Family};
 use crate::disk::ReadError;
@@ -58,24 +59,12 @@ pub fn salvage(
     let input = magic.chain(input);
     let mut reader =
         RdbReader::new(input, &Encodings::default()).map_err(|error| located(path, error))?;
-    // Damage can turn one key's name into another's.
-    let (mut seen, mut repeated) = (std::collections::HashSet::new(), Vec::new());
-    let mut once_each = |item: Item| match item {
-        Item::Key(key) if !seen.insert((key.db, xxhash_rust::xxh3::xxh3_128(key.name))) => {
-            repeated.push(format!(
-                "A second value under the name \"{}\" in database {}.",
-                key.name.escape_ascii(),
-                key.db
-            ));
-            Ok(())
+    once_each(sink, losses, |sink, losses| {
+        while let Err(error) = read_events(&mut reader, sink, &mut Vec::new())? {
+            losses.push(loss(path, error)?);
         }
-        item => sink.put(item),
-    };
-    while let Err(error) = read_events(&mut reader, &mut once_each, &mut Vec::new())? {
-        losses.push(loss(path, error)?);
-    }
-    losses.extend(repeated);
-    Ok(())
+        Ok(())
+    })
 }
 
 /// Whether the input begins with an RDB that cannot be read to its end.

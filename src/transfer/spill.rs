@@ -139,10 +139,18 @@ impl Spill {
     /// Visits each record's key and value, and tells whether the key has come before.
     pub fn visit(
         &self,
+        visit: impl FnMut(&[u8], &[u8], bool) -> Result<(), TransferError>,
+    ) -> Result<(), TransferError> {
+        self.visit_in(Self::shares(&[self]), visit)
+    }
+
+    pub fn visit_in(
+        &self,
+        shares: impl Iterator<Item = Share>,
         mut visit: impl FnMut(&[u8], &[u8], bool) -> Result<(), TransferError>,
     ) -> Result<(), TransferError> {
         let mut expected_keys = 0;
-        for share in Self::shares(&[self]) {
+        for share in shares {
             let records = self.load(share)?;
             let mut seen = AHashSet::with_capacity(expected_keys);
             records.iter().try_for_each(|(key, value)| visit(key, value, !seen.insert(key)))?;

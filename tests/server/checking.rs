@@ -260,6 +260,24 @@ fn only_the_checksum_shows_a_changed_value_in_an_rdb() {
 }
 
 #[test]
+fn a_key_that_a_file_holds_twice_is_damage_and_a_repair_keeps_the_first() {
+    let home = tempfile::tempdir().unwrap();
+    let home = home.path();
+    write_keys_as_json(home, 0..20_000);
+    let lines = fs::read_to_string(home.join("in.jsonl")).unwrap();
+    let again = |db| format!(r#"{lines}{{"db":{db},"key":"key:7","type":"string","value":"w"}}"#);
+    fs::write(home.join("in.jsonl"), again(1)).unwrap();
+    tool(home, "check in.jsonl").exits(0);
+    fs::write(home.join("in.jsonl"), again(0)).unwrap();
+    tool(home, "convert in.jsonl out.rdb").exits(0);
+    for file in ["in.jsonl", "out.rdb"] {
+        let (report, numbers) = repair(home, file, 1);
+        let problem = "repeats 1 name, such as key \"key:7\" in database 0";
+        assert_eq!((&report["damage"][0]["problem"], numbers.len()), (&problem.into(), 20_000));
+    }
+}
+
+#[test]
 fn a_running_server_neither_misleads_a_check_nor_notices_it() {
     let (server, is_done) = (quick().start(), AtomicBool::new(false));
     std::thread::scope(|scope| {

@@ -1,7 +1,6 @@
 //! Asks for the exact deadlines of keys, also of a server that only tells the time left.
 
-use crate::resp::number::parse_i64;
-use crate::transfer::client::{Client, ClientError, Response};
+use crate::transfer::client::{Client, ClientError};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Life {
@@ -49,12 +48,12 @@ pub async fn ask_relative(client: &mut Client, names: &[&[u8]]) -> Result<Vec<Li
             group.iter().for_each(|&index| client.queue(&[b"PTTL", names[index]]));
             client.queue(&["TIME"]);
         }
-        let mut before_ms = receive_time(client).await?;
+        let mut before_ms = client.receive_time_ms().await?;
         for group in groups {
             for &index in group {
                 lives[index] = Life::of(client.receive_integer().await?, before_ms);
             }
-            let after_ms = receive_time(client).await?;
+            let after_ms = client.receive_time_ms().await?;
             if std::mem::replace(&mut before_ms, after_ms) != after_ms {
                 unsure
                     .extend(group.iter().filter(|&&it| matches!(lives[it], Life::Until(Some(_)))));
@@ -62,21 +61,4 @@ pub async fn ask_relative(client: &mut Client, names: &[&[u8]]) -> Result<Vec<Li
         }
     }
     Err(ClientError::Protocol("it is too slow to tell an exact deadline"))
-}
-
-async fn receive_time(client: &mut Client) -> Result<u64, ClientError> {
-    let number = |text| u64::try_from(parse_i64(text)?).ok();
-    let time_ms = match &client.receive().await? {
-        Response::Error(text) => return Err(ClientError::Refused(text.clone())),
-        Response::Array(parts) => match &parts[..] {
-            [Response::Bulk(seconds), Response::Bulk(micros)] => {
-                number(seconds).zip(number(micros)).and_then(|(seconds, micros)| {
-                    seconds.checked_mul(1000)?.checked_add(micros / 1000)
-                })
-            }
-            _ => None,
-        },
-        _ => None,
-    };
-    time_ms.ok_or(ClientError::Protocol("TIME has no such reply"))
 }

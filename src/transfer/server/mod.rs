@@ -18,7 +18,7 @@ pub use reader::KeyReader;
 
 use super::client::ClientError;
 use super::dialects::Dialects;
-use super::{Link, ServerUrl, TransferError, now_ms};
+use super::{Link, ServerUrl, TransferError, info_field, now_ms};
 
 #[derive(Clone)]
 pub struct Server {
@@ -45,22 +45,21 @@ impl Server {
     pub fn discover(url: ServerUrl) -> Result<Self, TransferError> {
         let mut link = Link::connect(&url)?;
         let (asked_ms, info) = (now_ms().cast_signed(), link.info("default")?);
-        let field = |prefix| info.lines().find_map(|line| line.strip_prefix(prefix));
-        let says = |fact: &str| info.lines().any(|line| line == fact);
+        let field = |name| info_field(&info, name);
         let refusal = |problem: &str| Err(TransferError::Refused(format!("{url} {problem}.")));
-        if says("redis_mode:sentinel") || says("server_mode:sentinel") {
+        if field("redis_mode").or(field("server_mode")) == Some("sentinel") {
             return refusal("is a Sentinel. Name the primary that it watches");
         }
-        if says("loading:1") {
+        if field("loading") == Some("1") {
             return refusal("is still loading its data. Try again when it has");
         }
         let dialects = Dialects::announced_in(&info);
         let dialects =
             dialects.ok_or_else(|| link.failed(&ClientError::Protocol("INFO gives no version")))?;
-        let clock_us = field("server_time_usec:").and_then(|text| text.parse::<i64>().ok());
+        let clock_us = field("server_time_usec").and_then(|text| text.parse::<i64>().ok());
         let clock_lead_ms = clock_us.map_or(0, |it| it / 1000 - asked_ms);
-        let replication_id = field("master_replid:").or(field("run_id:")).map(str::to_owned);
-        let is_cluster = says("cluster_enabled:1");
+        let replication_id = field("master_replid").or(field("run_id")).map(str::to_owned);
+        let is_cluster = field("cluster_enabled") == Some("1");
         let (primaries, slots) = match is_cluster {
             true => cluster::ask(&mut link, &url)?,
             false => (vec![url.clone()], Slots::default()),

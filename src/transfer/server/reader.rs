@@ -173,7 +173,7 @@ async fn libraries_of(client: &mut Client) -> Result<Vec<Vec<u8>>, ClientError> 
             Ok(Vec::new())
         }
         Err(ClientError::Refused(text)) if text.starts_with("NOPERM") => Err(ClientError::Refused(
-            format!("{text}. Allow it, or leave function libraries out with --keys '*'."),
+            format!("{text} (with --keys '*', function libraries are not read)"),
         )),
         Err(error) => Err(error),
     }
