@@ -12,13 +12,26 @@ use std::time::{Duration, Instant};
 use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
 
+use crate::replies::Counter;
 use crate::request::{Batch, Items, Source};
+use crate::support::certificates::TlsStream;
 use crate::support::{PATIENCE, Server};
 
 pub const CONNECTIONS: usize = 50;
 
-/// Holds all the replies to the longest batch.
-const REPLY_BUFFER_BYTES: usize = 16 * 1024;
+const READ_BYTES: usize = 256 << 10;
+
+pub enum Stream {
+    Plain(TcpStream),
+    Tls(Box<TlsStream>),
+}
+
+/// What a stretch of load got done.
+#[derive(Clone, Copy)]
+pub struct Served {
+    pub requests: u64,
+    pub reply_bytes: u64,
+}
 
 /// Connections that all send the same kind of request.
 #[derive(Clone, Copy)]
@@ -90,15 +103,17 @@ pub struct Load {
     idle: Vec<usize>,
     worst_latency: Duration,
     sending: bool,
+    /// Whether a missing value is a reply like any other.
+    pub expects_nulls: bool,
+    buffer: Vec<u8>,
+    reply_bytes: u64,
 }
 
 struct Connection {
-    stream: TcpStream,
+    stream: Stream,
     traffic: usize,
     batch: Batch,
-    replies: Box<[u8; REPLY_BUFFER_BYTES]>,
-    /// The length of the incomplete reply at the start of `replies`.
-    leftover_bytes: usize,
+    replies: Counter,
     awaited: usize,
     sent_at: Instant,
     /// When the next batch is due, and the time between batches, which is zero if unpaced.
@@ -108,14 +123,18 @@ struct Connection {
 
 impl Load {
     pub fn new(server: &Server, traffics: &[Traffic]) -> Self {
+        Self::over(|| Stream::Plain(server.client().into_stream()), traffics)
+    }
+
+    pub fn over(connect: impl Fn() -> Stream, traffics: &[Traffic]) -> Self {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC).expect("an epoll instance");
         let sources = traffics.iter().map(|traffic| Source::new(traffic.items)).collect();
         let mut connections = Vec::new();
         for (index, traffic) in traffics.iter().enumerate() {
             for number in 0..traffic.connections {
-                let connection = Connection::open(server, index, traffic, number);
+                let connection = Connection::new(connect(), index, traffic, number);
                 let token = epoll::EventData::new_u64(connections.len() as u64);
-                epoll::add(&epoll, &connection.stream, token, epoll::EventFlags::IN)
+                epoll::add(&epoll, connection.stream.socket(), token, epoll::EventFlags::IN)
                     .expect("epoll takes a socket");
                 connections.push(connection);
             }
@@ -129,6 +148,9 @@ impl Load {
             idle,
             worst_latency: Duration::ZERO,
             sending: true,
+            expects_nulls: false,
+            buffer: vec![0; READ_BYTES],
+            reply_bytes: 0,
         }
     }
 
@@ -139,14 +161,26 @@ impl Load {
         (self.answered[0] - before) as f64 / start.elapsed().as_secs_f64()
     }
 
-    /// Waits for the replies to what has been sent.
+    /// Sends for `duration`, and at least once, and then drains.
+    pub fn burst(&mut self, duration: Duration) -> Served {
+        let (requests, reply_bytes) = (self.answered[0], self.reply_bytes);
+        self.sending = true;
+        self.run_for(duration);
+        self.drain();
+        Served {
+            requests: self.answered[0] - requests,
+            reply_bytes: self.reply_bytes - reply_bytes,
+        }
+    }
+
+    /// Completes the rounds that were begun, and waits for their replies.
     pub fn drain(&mut self) {
         self.sending = false;
         self.finish();
     }
 
     /// Runs until there is nothing to send or to wait for.
-    fn finish(&mut self) {
+    pub fn finish(&mut self) {
         self.run_while(|load| load.idle.len() < load.connections.len());
     }
 
@@ -177,11 +211,11 @@ impl Load {
     /// Sends the connection's next batch if one is due.
     fn send(&mut self, index: usize, now: Instant) -> bool {
         let connection = &mut self.connections[index];
-        if !self.sending || connection.due > now {
+        if !(self.sending || connection.batch.is_within_round()) || connection.due > now {
             return false;
         }
         let (bytes, count) = connection.batch.fill(&mut self.sources[connection.traffic]);
-        connection.stream.write_all(bytes).expect("the server takes requests");
+        connection.stream.send(bytes);
         (connection.awaited, connection.sent_at) = (count, now);
         connection.due += connection.period;
         count > 0
@@ -189,7 +223,9 @@ impl Load {
 
     fn receive(&mut self, index: usize, now: Instant) {
         let connection = &mut self.connections[index];
-        let count = connection.read_replies();
+        let bytes = connection.stream.receive(&mut self.buffer);
+        let count = connection.replies.count(bytes, self.expects_nulls);
+        self.reply_bytes += bytes.len() as u64;
         self.answered[connection.traffic] += count as u64;
         connection.awaited = connection.awaited.checked_sub(count).expect("a reply per request");
         if connection.awaited == 0 {
@@ -202,46 +238,47 @@ impl Load {
 }
 
 impl Connection {
-    fn open(server: &Server, index: usize, traffic: &Traffic, number: usize) -> Self {
+    fn new(stream: Stream, index: usize, traffic: &Traffic, number: usize) -> Self {
         let commands = traffic.commands.iter().copied().cycle().skip(number * traffic.pipeline);
         let gap = |rate| Duration::from_secs(traffic.pipeline as u64) / rate;
         let gap = traffic.rate.map_or(Duration::ZERO, gap);
         Self {
-            stream: server.client().into_stream(),
+            stream,
             traffic: index,
             batch: Batch::new(commands, traffic.pipeline),
-            replies: Box::new([0; REPLY_BUFFER_BYTES]),
-            leftover_bytes: 0,
+            replies: Counter::default(),
             awaited: 0,
             sent_at: Instant::now(),
             due: Instant::now() + gap * number as u32,
             period: gap * traffic.connections as u32,
         }
     }
-
-    /// Reads once, and returns how many replies that completed.
-    fn read_replies(&mut self) -> usize {
-        let read = self.stream.read(&mut self.replies[self.leftover_bytes..]).expect("a reply");
-        assert!(read > 0, "the server closed a connection");
-        let (end, mut start, mut count) = (self.leftover_bytes + read, 0, 0);
-        while let Some(length) = reply_length(&self.replies[start..end]) {
-            (start, count) = (start + length, count + 1);
-        }
-        self.replies.copy_within(start..end, 0);
-        self.leftover_bytes = end - start;
-        count
-    }
 }
 
-/// The length of the first reply, if all of it is there.
-fn reply_length(bytes: &[u8]) -> Option<usize> {
-    let line_bytes = bytes.iter().position(|&byte| byte == b'\n')? + 1;
-    match &bytes[..line_bytes] {
-        [b'+' | b':', ..] => Some(line_bytes),
-        [b'$', digits @ .., b'\r', b'\n'] if digits.iter().all(u8::is_ascii_digit) => {
-            let length = digits.iter().fold(0, |sum, digit| sum * 10 + usize::from(digit - b'0'));
-            Some(line_bytes + length + 2).filter(|&total| total <= bytes.len())
+impl Stream {
+    fn socket(&self) -> &TcpStream {
+        match self {
+            Self::Plain(socket) => socket,
+            Self::Tls(stream) => &stream.sock,
         }
-        line => panic!("the server replied {}", line.escape_ascii()),
+    }
+
+    pub fn send(&mut self, bytes: &[u8]) {
+        let outcome = match self {
+            Self::Plain(socket) => socket.write_all(bytes),
+            Self::Tls(stream) => stream.write_all(bytes),
+        };
+        outcome.expect("the server takes requests");
+    }
+
+    /// Reads once.
+    pub fn receive<'a>(&mut self, buffer: &'a mut [u8]) -> &'a [u8] {
+        let outcome = match self {
+            Self::Plain(socket) => socket.read(buffer),
+            Self::Tls(stream) => stream.read(buffer),
+        };
+        let read = outcome.expect("a reply");
+        assert!(read > 0, "the server closed a connection");
+        &buffer[..read]
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use rustix::time::{ClockId, clock_gettime};
 
@@ -17,6 +18,11 @@ pub fn flush_disks() {
 
 /// Runs `work` on one core, with a server that has another to itself.
 pub fn on_separate_cores(launch: Launch, work: impl FnOnce(&Server)) {
+    apart(|| launch.start(), |server| work(&server));
+}
+
+/// Runs `work` on one core, and the servers that `start` makes on another.
+pub fn apart<T>(start: impl FnOnce() -> T, work: impl FnOnce(T)) {
     let allowed = sched_getaffinity(None).expect("the thread's cores");
     let mut cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
     let (first, last) = cores.next().zip(cores.next_back()).expect("the benchmark needs two cores");
@@ -27,10 +33,22 @@ pub fn on_separate_cores(launch: Launch, work: impl FnOnce(&Server)) {
     };
     // A process inherits the cores of the thread that starts it.
     move_to(first);
-    let server = launch.start();
+    let servers = start();
     move_to(last);
-    work(&server);
+    work(servers);
     sched_setaffinity(None, &allowed).expect("the cores are allowed");
+}
+
+pub fn allow_many_connections() {
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).expect("a valid limit");
+}
+
+/// The processor time so far of the threads that a process has now.
+pub fn cpu_seconds(pid: u32) -> f64 {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).expect("a running process").flatten();
+    let times = threads.filter_map(|it| fs::read_to_string(it.path().join("schedstat")).ok());
+    times.filter_map(|text| text.split(' ').next()?.parse::<f64>().ok()).sum::<f64>() / 1e9
 }
 
 pub fn thread_cpu_time() -> Duration {

@@ -13,12 +13,14 @@ mod payloads;
 mod persistence;
 mod publishing;
 mod replication;
+mod replies;
 mod report;
 mod request;
 mod restoring;
 mod scripts;
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod sweep;
 mod throughput;
 mod trial;
 
@@ -57,7 +59,10 @@ const SCENARIOS: &[Scenario] = &[
 
 /// Measures Perdure beside Redis and Valkey.
 #[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
 struct Options {
+    #[command(subcommand)]
+    mode: Option<Mode>,
     /// Figures to measure: each is a figure's name or, failing that, a part of several names.
     filters: Vec<String>,
     /// Runs only these servers.
@@ -70,12 +75,21 @@ struct Options {
     #[arg(long)]
     list: bool,
     /// Cargo passes this to every benchmark.
-    #[arg(long, hide = true)]
+    #[arg(long, hide = true, global = true)]
     bench: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Mode {
+    /// Times every command and tool briefly, to find the slow ones.
+    Sweep(sweep::Options),
 }
 
 fn main() -> ExitCode {
     let options = Options::parse();
+    if let Some(Mode::Sweep(options)) = &options.mode {
+        return sweep::run(options);
+    }
     if options.list {
         for figure in SCENARIOS.iter().flat_map(|scenario| scenario.figures) {
             println!("{:24} {}", figure.name, figure.title);

@@ -37,13 +37,8 @@ impl<'a> Trial<'a> {
         Self { program, scale, wanted, report }
     }
 
-    /// The settings that all servers get. Without an `appendfsync` there is no log.
     pub fn launch(&self, appendfsync: Option<&str>) -> Launch {
-        Launch::new(self.program)
-            .set("save", "")
-            .set("auto-aof-rewrite-percentage", "0")
-            .set("appendonly", if appendfsync.is_some() { "yes" } else { "no" })
-            .set("appendfsync", appendfsync.unwrap_or("no"))
+        launch(self.program, appendfsync)
     }
 
     pub fn scaled(&self, count: u32) -> u32 {
@@ -69,4 +64,13 @@ impl<'a> Trial<'a> {
             self.report.record(figure, self.program, value, detail);
         }
     }
+}
+
+/// The settings that all servers get. Without an `appendfsync` there is no log.
+pub fn launch(program: Program, appendfsync: Option<&str>) -> Launch {
+    Launch::new(program)
+        .set("save", "")
+        .set("auto-aof-rewrite-percentage", "0")
+        .set("appendonly", if appendfsync.is_some() { "yes" } else { "no" })
+        .set("appendfsync", appendfsync.unwrap_or("no"))
 }

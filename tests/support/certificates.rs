@@ -12,6 +12,8 @@ use tokio_rustls::rustls;
 
 use super::{Launch, PATIENCE, Reply, listen};
 
+pub type TlsStream = rustls::StreamOwned<rustls::ClientConnection, TcpStream>;
+
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     folder: TempDir,
@@ -56,6 +58,14 @@ impl Authority {
 
     /// Runs one command on a new connection, showing the `client` certificate of `signer`.
     pub fn call(&self, port: u16, signer: Option<&Self>, args: &[&str]) -> io::Result<Reply> {
+        let (mut stream, mut request) = (self.connect(port, signer)?, Vec::new());
+        super::encode(&mut request, args);
+        stream.write_all(&request)?;
+        Reply::read(&mut BufReader::new(stream))
+    }
+
+    /// The handshake happens with the first request.
+    pub fn connect(&self, port: u16, signer: Option<&Self>) -> io::Result<TlsStream> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(self.issuer.der().clone()).unwrap();
         #[expect(deprecated, reason = "the one provider that is built in is the one wanted")]
@@ -71,10 +81,7 @@ impl Authority {
         let tls = rustls::ClientConnection::new(Arc::new(config), Ipv4Addr::LOCALHOST.into());
         let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
         socket.set_read_timeout(Some(PATIENCE))?;
-        let (mut stream, mut request) =
-            (rustls::StreamOwned::new(tls.unwrap(), socket), Vec::new());
-        super::encode(&mut request, args);
-        stream.write_all(&request)?;
-        Reply::read(&mut BufReader::new(stream))
+        socket.set_nodelay(true)?;
+        Ok(rustls::StreamOwned::new(tls.unwrap(), socket))
     }
 }

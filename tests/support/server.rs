@@ -70,6 +70,7 @@ pub fn listen() -> (TcpListener, u16) {
 #[derive(Clone)]
 pub struct Launch {
     program: Program,
+    binary: Option<PathBuf>,
     config_file: Option<PathBuf>,
     settings: Vec<(String, String)>,
     environment: Vec<(String, OsString)>,
@@ -81,6 +82,7 @@ impl Launch {
     pub fn new(program: Program) -> Self {
         Self {
             program,
+            binary: None,
             config_file: None,
             settings: Vec::new(),
             environment: Vec::new(),
@@ -97,6 +99,12 @@ impl Launch {
     pub fn set(mut self, directive: &str, value: &str) -> Self {
         self.settings.retain(|(name, _)| name != directive);
         self.settings.push((directive.into(), value.into()));
+        self
+    }
+
+    /// Runs this file in place of the program's own, with the same arguments.
+    pub fn binary(mut self, path: &Path) -> Self {
+        self.binary = Some(path.into());
         self
     }
 
@@ -244,7 +252,10 @@ impl Server {
             self.port = listen().1;
         }
         let output = File::create(self.home.path().join("output")).expect("an output file");
-        let mut command = self.program().command();
+        let usual = self.program().command();
+        let binary = self.launch.binary.as_deref().map_or(usual.get_program(), Path::as_os_str);
+        let mut command = Command::new(binary);
+        command.args(usual.get_args());
         if let Some(count) = self.launch.open_files {
             let plain = std::mem::replace(&mut command, Command::new("sh"));
             command.args(["-c", &format!(r#"ulimit -n {count} && exec "$@""#), "sh"]);
