@@ -5,6 +5,7 @@
 
 mod reader;
 mod reindex;
+mod run_reader;
 mod writer;
 
 use bincode::{Decode, Encode};

@@ -48,6 +48,12 @@ impl Base {
     pub const EMPTY: Self = Self { generation: 0, offset: 0, logged: true };
 }
 
+impl From<&Snapshot> for Base {
+    fn from(Snapshot { summary, .. }: &Snapshot) -> Self {
+        Self { generation: summary.generation, offset: summary.offset, logged: summary.logged }
+    }
+}
+
 pub struct Folder {
     pub disk: Disk,
     id: [u8; 16],

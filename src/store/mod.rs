@@ -23,6 +23,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod tidy;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

@@ -8,7 +8,7 @@
 //! | Log that was waiting for its first snapshot | Sets it aside, says so, starts |
 //! | A newer format version | Refuses |
 //!
-//! `read` changes nothing, so a refusal leaves the folder as it was.
+//! `read` changes nothing, so a refusal leaves the folder as it was. `tidy` makes the changes.
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
@@ -18,11 +18,11 @@ use std::sync::mpsc;
 use super::folder::{Base, Folder, generations};
 use super::import::ImportError;
 use crate::config::Config;
-use crate::disk::{DRAFT_PREFIX, DiskError, ReadError};
+use crate::disk::{DiskError, ReadError};
 use crate::engine::{ReplayError, Replayer};
 use crate::keyspace::{KeyHasher, Keyspace};
 use crate::log::{
-    Frame, SEGMENT_PREFIX, SPARE_NAME, Segment, SegmentEnd, StreamPlace, random_bytes, segment_name,
+    Frame, Frames, SEGMENT_PREFIX, Segment, SegmentEnd, StreamPlace, random_bytes, segment_name,
 };
 use crate::snapshot::{SNAPSHOT_PREFIX, snapshot_name};
 
@@ -76,7 +76,7 @@ pub struct Recovered {
     /// Newer snapshots than `base`, and what is wrong with each.
     pub damaged_snapshots: Vec<(u64, ReadError)>,
     pub torn_tail: Vec<u8>,
-    last_segment: Option<u64>,
+    pub(super) last_segment: Option<u64>,
     /// Segments after a gap, which `appendonly no` left and no snapshot bridged.
     pub stranded_segments: Vec<u64>,
 }
@@ -105,16 +105,7 @@ pub fn read(
             loaded => break loaded?,
         }
     };
-    let replayed =
-        folder.segments_after(recovered.base, newest_segment).map_err(RecoveryError::from);
-    let replayed = replayed.and_then(|segments| {
-        let keyspace =
-            std::mem::replace(&mut recovered.keyspace, Keyspace::new(0, KeyHasher::new(0)));
-        let mut replayer = Replayer::new(keyspace, config);
-        recovered.replay(segments, &mut replayer, progress)?;
-        recovered.keyspace = replayer.into_keyspace();
-        Ok(())
-    });
+    let replayed = recovered.catch_up(folder, newest_segment, config, progress);
     let is_whole = replayed.is_ok()
         && recovered.stranded_segments.is_empty()
         && recovered.offset >= control.snapshot.offset;
@@ -144,8 +135,7 @@ fn load_base(
     progress.total_bytes.fetch_add(snapshot.file_bytes(), Relaxed);
     let mut keyspace = snapshot.load(config.databases, &progress.loaded_bytes)?;
     keyspace.local.deadlines = snapshot.summary.local_deadlines.clone();
-    let base =
-        Base { generation, offset: snapshot.summary.offset, logged: snapshot.summary.logged };
+    let base = Base::from(&snapshot);
     let stream = snapshot.summary.stream.clone();
     Ok(Recovered { stream, base_bytes: snapshot.file_bytes(), ..Recovered::at(base, keyspace) })
 }
@@ -164,6 +154,22 @@ impl Recovered {
             last_segment: None,
             stranded_segments: Vec::new(),
         }
+    }
+
+    /// Applies the log after the base.
+    fn catch_up(
+        &mut self,
+        folder: &Folder,
+        newest_segment: Option<u64>,
+        config: &Config,
+        progress: &Progress,
+    ) -> Result<(), RecoveryError> {
+        let segments = folder.segments_after(self.base, newest_segment)?;
+        let keyspace = std::mem::replace(&mut self.keyspace, Keyspace::new(0, KeyHasher::new(0)));
+        let mut replayer = Replayer::new(keyspace, config);
+        self.replay(segments, &mut replayer, progress)?;
+        self.keyspace = replayer.into_keyspace();
+        Ok(())
     }
 
     fn replay(
@@ -233,65 +239,16 @@ impl Recovered {
         self.stream.db = replayer.stream_db.unwrap_or(self.stream.db);
         Ok(())
     }
-
-    /// Removes what was unfinished and sets aside what was not used, saying so.
-    pub fn tidy(&self, folder: &Folder) -> Result<(), DiskError> {
-        let disk = &folder.disk;
-        let names = disk.list()?;
-        let unfinished =
-            names.iter().filter(|name| name.starts_with(DRAFT_PREFIX) || *name == SPARE_NAME);
-        unfinished.into_iter().try_for_each(|name| disk.remove(name))?;
-        if let Some(end) = self.log_end.filter(|_| !self.torn_tail.is_empty()) {
-            let name = segment_name(end.generation);
-            let aside = format!("{name}.torn-at-{}", end.byte);
-            let kept = match disk.publish(&aside, &self.torn_tail) {
-                Err(error) if error.is_full() => name.clone(),
-                published => published.map(|_| aside)?,
-            };
-            let (path, bytes, at) = (disk.path(&name), self.torn_tail.len(), end.byte);
-            tracing::warn!(
-                "{}: a crash cut a write short. Its {bytes} bytes from byte {at} are left out, and kept in {kept}",
-                path.display()
-            );
-        }
-        if self.damaged_snapshots.is_empty() && self.stranded_segments.is_empty() {
-            return Ok(());
-        }
-        folder.update_control(|control| {
-            control.snapshot = self.base;
-            control.segment = self.last_segment;
-        })?;
-        for (generation, error) in &self.damaged_snapshots {
-            tracing::warn!("{error}. All data was recovered from older files");
-            let name = snapshot_name(*generation);
-            if names.contains(&name) {
-                disk.rename(&name, &format!("{name}.damaged"))?;
-            }
-        }
-        for name in self.stranded_segments.iter().rev().map(|&generation| segment_name(generation))
-        {
-            tracing::warn!(
-                "{name} is set aside: the server stopped while `appendonly` was being turned on"
-            );
-            disk.rename(&name, &format!("{name}.stranded"))?;
-            // Each must be gone before the one that it names as its predecessor.
-            disk.sync()?;
-        }
-        disk.sync()
-    }
 }
 
 enum Read<'a> {
     Frames(Vec<Frame<'a>>),
     /// The segment has no more.
-    End(crate::log::Frames<'a>),
+    End(Frames<'a>),
 }
 
 /// Returns `None` once nobody listens.
-fn read_ahead<'a>(
-    mut reader: crate::log::Frames<'a>,
-    sender: &mpsc::SyncSender<Read<'a>>,
-) -> Option<()> {
+fn read_ahead<'a>(mut reader: Frames<'a>, sender: &mpsc::SyncSender<Read<'a>>) -> Option<()> {
     const BATCH_BYTES: u64 = if cfg!(test) { 200 } else { 4 << 20 };
     loop {
         let frames = reader.next_batch(BATCH_BYTES);

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::Store;
 use super::folder::{Base, Folder, generations};
 use crate::config::Config;
-use crate::disk::ReadError;
+use crate::disk::{DiskError, ReadError};
 use crate::log::{SEGMENT_PREFIX, segment_name};
 use crate::snapshot::{SNAPSHOT_PREFIX, snapshot_name};
 
@@ -51,6 +51,12 @@ struct Stretch {
     joint: Option<(u64, u64)>,
 }
 
+impl Stretch {
+    fn has_first_write(&self) -> bool {
+        self.joint == Some((0, 0))
+    }
+}
+
 impl Limits {
     pub fn of(config: &Config) -> Self {
         let age_ms = config.history_max_age_seconds.saturating_mul(1000);
@@ -82,7 +88,7 @@ impl Retention {
         for generation in snapshots {
             if let Entry::Vacant(new) = self.snapshots.entry(generation) {
                 new.insert(unless_damaged(folder.open_snapshot(generation))?.map(|it| Start {
-                    base: Base { generation, offset: it.summary.offset, logged: it.summary.logged },
+                    base: Base::from(&it),
                     time_ms: it.summary.time_ms,
                     bytes: it.file_bytes(),
                 }));
@@ -103,8 +109,7 @@ impl Retention {
 
     /// The bases before `newest`, oldest first.
     fn starts_before(&self, newest: Base) -> Vec<Start> {
-        let has_first_write =
-            self.segments.values().next().is_some_and(|it| it.joint == Some((0, 0)));
+        let has_first_write = self.segments.values().next().is_some_and(Stretch::has_first_write);
         let empty = has_first_write.then_some(Start { base: Base::EMPTY, time_ms: 0, bytes: 0 });
         let snapshots = self.snapshots.range(..newest.generation).filter_map(|(_, start)| *start);
         empty.into_iter().chain(snapshots).collect()
@@ -215,10 +220,26 @@ impl Store {
                 disk.remove(&snapshot_name(generation))?;
             }
         }
-        let first = retention.first_segment(oldest);
-        if retention.segments.range(..first).next().is_some() {
-            let needless = retention.segments.range(..self.first_for_replicas(first));
-            needless.into_iter().try_for_each(|(&it, _)| disk.remove(&segment_name(it)))?;
+        Ok(self.drop_log_before(retention.first_segment(oldest), &retention.segments)?)
+    }
+
+    /// Keeps what replicas need.
+    fn drop_log_before(
+        &self,
+        first: u64,
+        segments: &BTreeMap<u64, Stretch>,
+    ) -> Result<(), DiskError> {
+        if segments.range(..first).next().is_none() {
+            return Ok(());
+        }
+        // A power cut must not bring back a base without its log. The first segment is a base too.
+        let (disk, mut may_follow_base) = (&self.folder.disk, true);
+        for (&generation, stretch) in segments.range(..self.first_for_replicas(first)) {
+            if may_follow_base {
+                disk.sync().inspect_err(|error| self.stop_if_final(error))?;
+            }
+            disk.remove(&segment_name(generation))?;
+            may_follow_base = stretch.has_first_write();
         }
         Ok(())
     }

@@ -120,6 +120,23 @@ fn a_damaged_snapshot_is_refused_when_no_log_leads_past_it() {
 }
 
 #[test]
+fn a_snapshot_that_a_crash_left_unrecorded_is_missed_once_it_has_been_served() {
+    let (disk, config, clock) = (SimDisk::default(), config("appendonly no"), Clock::default());
+    let save = |node: &mut Node| {
+        let control = disk.files().remove("perdure.control").unwrap();
+        node.run("SET key value");
+        node.save().unwrap();
+        changed(&disk.files(), "perdure.control", |bytes| *bytes = control)
+    };
+    let disk = SimDisk::with_files(with_node(&disk, &config, &clock, save).unwrap());
+    let served = with_node(&disk, &config, &clock, |node| node.content()).unwrap();
+    let mut files = disk.files();
+    let name = newest(&files, "snapshot-").to_owned();
+    files.remove(&name);
+    assert!(is_right_or_refused(files, &name, &served, &name));
+}
+
+#[test]
 fn a_torn_tail_is_kept_aside() {
     let disk = SimDisk::default();
     let write = |node: &mut Node| {

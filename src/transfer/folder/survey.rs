@@ -55,9 +55,3 @@ fn verify_frames(segment: &Segment, end: Option<SegmentEnd>) -> Result<(), ReadE
         None => frames.torn_tail().map(drop),
     }
 }
-
-impl From<&Snapshot> for Base {
-    fn from(Snapshot { summary, .. }: &Snapshot) -> Self {
-        Self { generation: summary.generation, offset: summary.offset, logged: summary.logged }
-    }
-}

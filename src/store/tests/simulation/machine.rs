@@ -93,8 +93,8 @@ impl<'a> Machine<'a> {
             }),
             189..192 => self.reconfigure(),
             192..196 => trouble::provoke(&self.disk, self.run),
-            196 => self.recuperate(),
-            197 => return self.stop_cleanly(),
+            196 | 197 => self.recuperate(),
+            198 => return self.stop_cleanly(),
             _ => return true,
         }
         false
@@ -117,6 +117,9 @@ impl<'a> Machine<'a> {
         if one_in(5) {
             let copy = self.disk.after_power_cut(&mut fastrand::Rng::new());
             trouble::check_damaged_copy(&copy, &config, &self.ledger, !self.has_gaps_in_log, run);
+            if !self.has_gaps_in_log {
+                trouble::check_history(&copy, &config, &self.ledger, run);
+            }
         }
         if one_in(4) {
             config = varied(&config, self.has_gaps_in_log);
@@ -192,7 +195,7 @@ impl<'a> Machine<'a> {
 
     /// Sometimes has the power fail within the next so many operations, and then does `work`.
     pub fn at_risk<R>(&mut self, operations: u64, work: impl FnOnce(&mut Self) -> R) -> R {
-        if one_in(12) && self.disk.has_power() {
+        if one_in(10) && self.disk.has_power() {
             self.disk.lose_power_after(fastrand::u64(..operations));
         }
         work(self)

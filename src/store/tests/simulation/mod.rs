@@ -23,8 +23,8 @@ use std::panic::catch_unwind;
 use run::{Mutation, Run, Tally};
 
 const QUICK_CRASHES: u64 = 400;
-/// A mutation that so many seeds do not show counts as missed.
-const SEEDS_PER_MUTATION: u64 = 100;
+/// So many seeds must bring each of the events, and catch each mutation.
+const MAX_SEEDS_TO_FIND: u64 = 200;
 
 /// A run in which one of these never happens has not tested what it is meant to.
 const EVENTS: &[&str] = &[
@@ -35,6 +35,7 @@ const EVENTS: &[&str] = &[
     "torn tails",
     "damaged copies refused",
     "damaged copies recovered",
+    "starts from older snapshots",
     "writes acknowledged",
     "reads checked against a loss",
     "clients woken",
@@ -75,14 +76,16 @@ fn no_crash_or_disk_fault_breaks_a_promise() {
     let first = from_env("PERDURE_FIRST_SEED").unwrap_or(0);
     let crashes = from_env("PERDURE_CRASHES").unwrap_or(QUICK_CRASHES);
     let (mut total, mut seeds) = (Tally::from([("crashes", 0)]), first..first);
-    while total["crashes"] < crashes {
+    let missing = |total: &Tally| EVENTS.iter().find(|event| !total.contains_key(*event));
+    while total["crashes"] < crashes || missing(&total).is_some() {
+        let is_overdue = total["crashes"] >= crashes && seeds.end >= first + MAX_SEEDS_TO_FIND;
+        assert!(!is_overdue, "there were no {:?}", missing(&total));
         for (event, count) in passing(seeds.end, false) {
             *total.entry(event).or_default() += count;
         }
         seeds.end += 1;
     }
     println!("Seeds {seeds:?}: {total:#?}");
-    assert_eq!(EVENTS.iter().find(|event| !total.contains_key(*event)), None);
 }
 
 #[test]
@@ -93,10 +96,10 @@ fn a_seed_decides_the_whole_run() {
 }
 
 #[test]
-fn each_safeguard_that_is_removed_is_missed() {
+fn the_removal_of_any_safeguard_is_caught() {
     for mutation in Mutation::ALL {
         let failure = |seed| Some((seed, simulate(seed, Some(mutation), false).err()?));
-        let Some((seed, failure)) = (0..SEEDS_PER_MUTATION).find_map(failure) else {
+        let Some((seed, failure)) = (0..MAX_SEEDS_TO_FIND).find_map(failure) else {
             panic!("{mutation:?} is not caught");
         };
         println!("{mutation:?} is caught by seed {seed}: {failure}");

@@ -53,6 +53,15 @@ impl Requests {
             19..30 => args(&[one_of(&["INCR", "GET", "GET"]), "counter"]),
             30..33 => args(&["BRPOP", "jobs", "0"]),
             33..36 => args(&["LPUSH", "jobs", "job"]),
+            36..40 => args(&["XREAD", "BLOCK", "0", "STREAMS", "news", "$"]),
+            40..44 => args(&["XADD", "news", "MAXLEN", "3", "*", "field", "value"]),
+            // These span sectors, blocks or a whole segment, and some do not compress.
+            44..50 => {
+                let mut value = vec![b'v'; fastrand::usize(..one_of(&[1500, 6000, 20_000]))];
+                let random_bytes = one_of(&[0, value.len()]);
+                fastrand::fill(&mut value[..random_bytes]);
+                [args(&["SET", name]), vec![value]].concat()
+            }
             _ => return self.0.next(now_ms).into_iter().map(|command| command.args).collect(),
         };
         vec![command]

@@ -8,6 +8,7 @@ use crate::config::Config;
 use crate::disk::sim::{Fault, Operation, SimDisk};
 use crate::log::SEGMENT_PREFIX;
 use crate::snapshot::SNAPSHOT_PREFIX;
+use crate::store::StoreError;
 use crate::store::tests::rig::{Clock, Node, open_store, with_node};
 
 const OPERATIONS: [Operation; 10] = {
@@ -105,8 +106,7 @@ pub fn check_damaged_copy(
         files.get(&name).map(Vec::len)
     ));
     let copy = SimDisk::with_files(files);
-    let read = |node: &mut Node| node.store.with_engine(Moment::of);
-    match apart(|| with_node(&copy, config, &Clock::default(), read)) {
+    match start_briefly(&copy, config) {
         Ok(found) => {
             // Damage to the last group before a crash cannot be told from a tear, and is kept as one.
             let is_tear = name.starts_with(SEGMENT_PREFIX) && torn_tails(&copy) > torn_tails(disk);
@@ -119,6 +119,25 @@ pub fn check_damaged_copy(
             run.count("damaged copies refused");
         }
     }
+}
+
+/// Whichever of the snapshots that retention has left is the newest, the log must lead on from it.
+pub fn check_history(disk: &SimDisk, config: &Config, ledger: &Ledger, run: &Run) {
+    let mut files = disk.files();
+    let snapshots: Vec<_> =
+        disk.names().into_iter().filter(|it| it.starts_with(SNAPSHOT_PREFIX)).collect();
+    let Some(kept) = fastrand::choice(1..snapshots.len()) else { return };
+    files.retain(|name, _| !snapshots[kept..].contains(name));
+    let found = start_briefly(&SimDisk::with_files(files), config);
+    let found =
+        found.unwrap_or_else(|error| panic!("{} lacks its log: {error}", snapshots[kept - 1]));
+    ledger.check(&found, Survives::PowerCut, run);
+    run.count("starts from older snapshots");
+}
+
+fn start_briefly(disk: &SimDisk, config: &Config) -> Result<Moment, StoreError> {
+    let read = |node: &mut Node| node.store.with_engine(Moment::of);
+    apart(|| with_node(disk, config, &Clock::default(), read))
 }
 
 fn torn_tails(disk: &SimDisk) -> u64 {
