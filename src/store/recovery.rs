@@ -38,7 +38,9 @@ pub enum RecoveryError {
     Databases { path: PathBuf, needed: usize },
     #[error(transparent)]
     Import(#[from] ImportError),
-    #[error(transparent)]
+    #[error(
+        "{0}. Check the disk: it must work, have room, and let this user write the folder. Then start again."
+    )]
     Disk(#[from] DiskError),
 }
 

@@ -111,7 +111,7 @@ def full_disk(scene: Scene) -> str:
                 server = scene.serve(folder)
                 starts["served"] += 1
             except Refusal as refusal:
-                require("Free some space" in str(refusal), f"no remedy is named:\n{refusal}")
+                require("Check the disk" in str(refusal), f"no remedy is named:\n{refusal}")
                 starts["refused"] += 1
                 filler.write_bytes(b"")
                 server = scene.serve(folder)

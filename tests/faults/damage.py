@@ -141,6 +141,11 @@ def start_after(scene: Scene, original: Original, harm: Harm) -> str:
 def carry_out_remedies(
     scene: Scene, original: Original, harm: Harm, folder: Path, refusal: str
 ) -> None:
+    if harm.file == "dump.rdb":
+        require("move dump.rdb out of the folder" in refusal, f"no remedy is named:\n{refusal}")
+        (folder / harm.file).unlink()
+        return require_all(scene, folder, original)
+
     for words in (harm.file, "intact copy", "from a backup", "--repair"):
         require(words in refusal, f"the refusal lacks `{words}`:\n{refusal}")
 
@@ -251,15 +256,19 @@ def restore_after(scene: Scene, original: Original, harm: Harm, key: tuple[objec
     repository, target = harm.on_copy_of(scene, original.repository), scene.new_path("restored")
     checked, report = scene.tool("check", repository, *key)
     status, refusal = scene.tool("restore", repository, target, *key)
-    # Only the loss of `newest` does not show: a first backup is without it for a moment.
-    is_hidden = (harm.file, harm.how) == ("newest", "remove")
-    require(is_hidden or (checked == 1 and harm.file in report), f"`check` missed it:\n{report}")
+    # These hold no data, and a repository can rightly be without them.
+    is_optional = harm.how == "remove" and harm.file.endswith(("newest", ".pruned"))
+    require(is_optional or (checked == 1 and harm.file in report), f"`check` missed it:\n{report}")
     if status == 0:
         require_all(scene, target, original)
         return "right data"
 
-    require(harm.file in refusal and "--at" in refusal, f"no remedy is named:\n{refusal}")
-    moment = re.findall(r"\d{4}-[-\dT:.]+Z", refusal)[-1]
-    run_tool(scene, "restore", repository, target, "--at", moment, *key)
-    require(steps_in(scene, target, original.ledger) >= 30, "less than the first backup is left")
+    require(harm.file in refusal and "intact copy" in refusal, f"no remedy is named:\n{refusal}")
+    if moments := re.findall(r"\d{4}-[-\dT:.]+Z", refusal):
+        earlier = scene.new_path("earlier")
+        run_tool(scene, "restore", repository, earlier, "--at", moments[-1], *key)
+        require(steps_in(scene, earlier, original.ledger) >= 30, "not even a base is left")
+    shutil.copy(original.repository / harm.file, repository)
+    run_tool(scene, "restore", repository, target, *key)
+    require_all(scene, target, original)
     return "refused"

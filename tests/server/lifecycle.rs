@@ -200,3 +200,11 @@ fn a_refused_config_set_changes_nothing() {
         assert_eq!(setting(&mut client, "appendfsync"), "no", "{bad}");
     }
 }
+
+#[test]
+fn a_file_that_cannot_be_read_stops_the_start_with_a_remedy() {
+    let mut server = Launch::perdure().prepare();
+    std::fs::create_dir(server.dir().join("perdure.control")).unwrap();
+    let refusal = server.start_refused();
+    assert!(refusal.contains("perdure.control") && refusal.contains("Check the disk"), "{refusal}");
+}

@@ -124,7 +124,7 @@ impl Timeline {
             }
             Wanted::Before(mark) => self.refusal(format_args!("position {mark} is not covered")),
             Wanted::Latest => {
-                self.refusal("the latest state is not there; --at can name an earlier one")
+                self.refusal("the latest state is not there. Put back an intact copy of any file named here, or name an earlier moment with --at")
             }
         })
     }

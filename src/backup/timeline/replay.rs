@@ -73,8 +73,8 @@ impl Moment<'_> {
                 }
             }
         }
-        Err(self.timeline.refusal(format_args!(
-            "{}. Put back an intact copy of that file, or name with --at a moment that another base covers",
+        Err(RestoreError::Refused(format!(
+            "{}. Put back an intact copy of that file, since no other base leads to this moment.",
             damage[0]
         )))
     }
