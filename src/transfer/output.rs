@@ -39,7 +39,9 @@ impl Output {
             (Format::Rdb, true) if io::stdout().is_terminal() => {
                 "is a terminal, and an RDB is not text"
             }
-            (Format::Folder, false) if !NewFolder::is_free(path) => "is not a new or empty folder",
+            (Format::Folder, false) if !NewFolder::is_free(path) => {
+                "is not a new or empty folder. Name another, or move this one away first"
+            }
             (Format::Folder, _) | (_, true) => return Ok(()),
             _ if may_replace || !path.exists() => return Ok(()),
             _ => "exists. Give --replace to overwrite it",

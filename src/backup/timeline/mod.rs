@@ -111,7 +111,7 @@ impl Timeline {
         if !place.is_dir() {
             let advice = match place.is_file() {
                 true => {
-                    "A file holds one moment: `perdure convert` makes a folder or another file of it"
+                    "A file holds only one moment. Give it to `perdure convert`, without --at or --before"
                 }
                 false => "Name a server's `dir`, or the place that `perdure backup` filled",
             };

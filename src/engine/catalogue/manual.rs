@@ -30,11 +30,12 @@ fn the_manual_lists_the_commands() {
     served.sort_by_key(|it| (it.about().group, it.name));
     for group in served.chunk_by(|a, b| a.about().group == b.about().group) {
         writeln!(expected, "\n## Group `{}`\n", group[0].about().group).unwrap();
-        expected += "| Command | What it does | ACL categories |\n|---|---|---|\n";
+        expected += "| Command | Arguments | What it does | ACL categories |\n|---|---|---|---|\n";
         for command in group {
             let (name, about) = (shown(command.name), command.about());
             let categories = about.categories().collect::<Vec<_>>().join(", ");
-            writeln!(expected, "| {name} | {} | {categories} |", about.summary).unwrap();
+            let usage = format!("`{}`", command.usage().replace('|', "\\|")).replace("``", "");
+            writeln!(expected, "| {name} | {usage} | {} | {categories} |", about.summary).unwrap();
         }
     }
     if std::env::var_os("UPDATE_DOCS").is_some() {

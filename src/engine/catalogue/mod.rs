@@ -6,11 +6,13 @@
 mod key_use;
 #[cfg(test)]
 mod manual;
+mod usage;
 
 use std::sync::LazyLock;
 
 use ahash::HashMap;
 pub use key_use::KeyUse;
+pub use usage::Argument;
 
 use super::{Access, Args, Command, Keys, table};
 

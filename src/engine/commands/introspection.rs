@@ -73,8 +73,10 @@ fn document(reply: &mut Reply, commands: &[&Command]) {
     for command in commands {
         let (about, subcommands) = (command.about(), Vec::from_iter(command.subcommands));
         reply.bulk(command.name);
-        reply.map(2 + usize::from(!subcommands.is_empty()));
+        let arguments = command.arguments();
+        reply.map(2 + usize::from(!arguments.is_empty()) + usize::from(!subcommands.is_empty()));
         ["summary", about.summary, "group", about.group].iter().for_each(|text| reply.bulk(text));
+        catalogue::Argument::describe_all(&arguments, reply);
         if !subcommands.is_empty() {
             reply.bulk("subcommands");
             document(reply, &subcommands);
