@@ -191,16 +191,16 @@ impl Engine {
         let batch = batch.expect("these bytes were parsed before");
         let request = batch.iter().next().expect("they hold one request");
         let command = waiter.block.command.expect("dispatch completed the block");
-        let client = &mut Client { session: &mut session, reply: &mut reply, host: &NoHost };
-        let flow = match self.authorize(client.session, command, request.args, Context::Client) {
+        let mut client = Client::new(&mut session, &mut reply, &NoHost);
+        match self.authorize(client.session, command, request.args, Context::Client) {
             Ok(()) => {
                 self.stats.restart_timer();
-                let flow = self.call(command, request, client);
+                self.call(command, request, &mut client);
                 self.stats.discount(command);
-                flow
             }
-            Err(error) => self.refuse(error, Some(command), client),
-        };
+            Err(error) => self.refuse(error, Some(command), &mut client),
+        }
+        let flow = client.flow;
         let wait_offset = self.end_unit(true);
         if let Flow::Block(again) = flow {
             if std::mem::replace(&mut waiter.block.retry_at_ms, again.retry_at_ms)

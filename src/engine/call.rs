@@ -36,7 +36,7 @@ pub struct Call<'a> {
     pub(super) scripts: &'a mut super::lua::Scripts,
     pub(super) journal: &'a mut Journal,
     pub(super) has_replicas: bool,
-    pub(super) flow: Flow,
+    pub(super) flow: &'a mut Flow,
 }
 
 /// What the connection does after a command.
@@ -66,7 +66,7 @@ impl Call<'_> {
     /// Makes the client wait for a key. First write the reply that a timeout gets: it is sent at
     /// once where waiting is impossible, as in a transaction.
     pub fn block(&mut self, block: Block) {
-        self.flow = Flow::Block(Box::new(block));
+        *self.flow = Flow::Block(Box::new(block));
     }
 
     /// Passes a command that changes no data, such as PUBLISH, on to any replicas.
@@ -88,7 +88,7 @@ impl Call<'_> {
     /// Replies `OK` once `work` is done, or at once inside a transaction, which cannot wait.
     pub(super) fn reply_when_done(&mut self, work: Option<Deferred>) {
         match work {
-            Some(work) if !self.session.is_executing_transaction => self.flow = Flow::Await(work),
+            Some(work) if !self.session.is_executing_transaction => *self.flow = Flow::Await(work),
             _ => self.reply.ok(),
         }
     }

@@ -16,6 +16,15 @@ pub(super) struct Client<'a> {
     pub session: &'a mut Session,
     pub reply: &'a mut Reply,
     pub host: &'a dyn Host,
+    /// What the connection is to do next. Few commands change it, so it is not a return value.
+    pub flow: Flow,
+}
+
+impl<'a> Client<'a> {
+    #[inline]
+    pub fn new(session: &'a mut Session, reply: &'a mut Reply, host: &'a dyn Host) -> Self {
+        Self { session, reply, host, flow: Flow::Continue }
+    }
 }
 
 impl Engine {
@@ -27,19 +36,19 @@ impl Engine {
         reply: &mut Reply,
         host: &dyn Host,
     ) -> (usize, Flow) {
-        let mut client = Client { session, reply, host };
+        let mut client = Client::new(session, reply, host);
         let batch_start = client.reply.bytes.len();
         self.keyspace.select(client.session.db);
         plan.prefetch(&self.keyspace, |_| true);
         self.stats.restart_timer();
         self.make_room();
-        let (mut used_bytes, mut commands, mut flow) = (0, 0, Flow::Continue);
+        let (mut used_bytes, mut commands) = (0, 0);
         for (request, command) in plan.iter() {
             let command = self.renames.as_ref().map_or(command, |it| it.find(request.args));
             if self.clients.is_paused(self.keyspace.now_ms())
                 && let Some(length) = command.and_then(|it| self.held_for(it, client.session))
             {
-                flow = Flow::Paused(length);
+                client.flow = Flow::Paused(length);
                 break;
             }
             used_bytes += request.bytes.len();
@@ -50,7 +59,7 @@ impl Engine {
             let reply_start = client.reply.bytes.len();
             client.session.last_command = command.map(|command| command.name);
             commands += 1;
-            flow = self.dispatch(request, command, &mut client);
+            self.dispatch(request, command, &mut client);
             let wait_offset = self.end_unit(true);
             client.session.wait_offset = client.session.wait_offset.max(wait_offset);
             if self.keyspace.stats.changes != changes {
@@ -61,11 +70,11 @@ impl Engine {
                 self.make_room();
             }
             if self.needs_follow_up(client.session) {
-                self.follow_up(client.session, client.reply, reply_start, &mut flow);
+                self.follow_up(client.session, client.reply, reply_start, &mut client.flow);
             }
             // What is admitted depends on the role, and is decided once for a batch.
             if self.settle_role()
-                || !matches!(flow, Flow::Continue)
+                || !matches!(client.flow, Flow::Continue)
                 || client.reply.bytes.len() > batch_start + MAX_BATCH_REPLY_BYTES
             {
                 break;
@@ -73,8 +82,8 @@ impl Engine {
         }
         let output_bytes = (client.reply.bytes.len() - batch_start) as u64;
         let traffic = Traffic { commands, input_bytes: used_bytes as u64, output_bytes };
-        self.end_batch(client.session, client.reply, &flow, traffic);
-        (used_bytes, flow)
+        self.end_batch(client.session, client.reply, &client.flow, traffic);
+        (used_bytes, client.flow)
     }
 
     #[inline]
@@ -83,17 +92,8 @@ impl Engine {
         request: Request,
         command: Option<&'static Command>,
         client: &mut Client,
-    ) -> Flow {
-        let Some(command) = command else {
-            // A web page can make a browser send commands in the body of an HTTP request.
-            if [&b"post"[..], b"host:"]
-                .iter()
-                .any(|word| word.eq_ignore_ascii_case(request.args[0]))
-            {
-                return Flow::Close;
-            }
-            return self.refuse(self.unknown(request.args), None, client);
-        };
+    ) {
+        let Some(command) = command else { return self.refuse_unknown(request, client) };
         if let Some(args) = self.with_real_name(command, request.args) {
             return self.dispatch_renamed(&args, command, client);
         }
@@ -116,29 +116,32 @@ impl Engine {
                     transaction.access = transaction.access.max(command.access);
                 }
                 client.reply.status("QUEUED");
-                Flow::Continue
             }
             _ => {
                 let reply_start = client.reply.bytes.len();
-                let mut flow = self.call(command, request, client);
-                if let Flow::Block(block) = &mut flow {
+                self.call(command, request, client);
+                if let Flow::Block(block) = &mut client.flow {
                     block.complete(command, request, client.reply.bytes.split_off(reply_start));
                 }
-                flow
             }
         }
     }
 
     #[cold]
-    fn dispatch_renamed(
-        &mut self,
-        args: &[&[u8]],
-        command: &'static Command,
-        client: &mut Client,
-    ) -> Flow {
+    fn refuse_unknown(&mut self, request: Request, client: &mut Client) {
+        // A web page can make a browser send commands in the body of an HTTP request.
+        if [&b"post"[..], b"host:"].iter().any(|word| word.eq_ignore_ascii_case(request.args[0])) {
+            client.flow = Flow::Close;
+        } else {
+            self.refuse(self.unknown(request.args), None, client);
+        }
+    }
+
+    #[cold]
+    fn dispatch_renamed(&mut self, args: &[&[u8]], command: &'static Command, client: &mut Client) {
         let mut bytes = Vec::new();
         encode::command(&mut bytes, args);
-        self.dispatch(Request { args, bytes: &bytes }, Some(command), client)
+        self.dispatch(Request { args, bytes: &bytes }, Some(command), client);
     }
 
     #[inline]
@@ -170,12 +173,7 @@ impl Engine {
     }
 
     #[cold]
-    pub(super) fn refuse(
-        &mut self,
-        error: Error,
-        command: Option<&Command>,
-        client: &mut Client,
-    ) -> Flow {
+    pub(super) fn refuse(&mut self, error: Error, command: Option<&Command>, client: &mut Client) {
         if command.is_some_and(|command| matches!(command.action, Action::Exec)) {
             client.session.transaction = None;
             client.session.unwatch(&mut self.keyspace);
@@ -187,7 +185,6 @@ impl Engine {
             self.stats.note_refusal(command, error.text());
             client.reply.error(error.text());
         }
-        Flow::Continue
     }
 
     /// Runs an admitted command and adds what it did to the unit in progress.
@@ -197,7 +194,7 @@ impl Engine {
         command: &'static Command,
         request: Request,
         client: &mut Client,
-    ) -> Flow {
+    ) {
         let (db, changes) = (client.session.db, self.keyspace.stats.changes);
         let reply_start = client.reply.bytes.len();
         // A transaction is shown as MULTI, its commands, and then EXEC.
@@ -208,10 +205,10 @@ impl Engine {
         let timer = self.stats.start_command();
         self.keyspace.usage.ignores_reads = client.session.has_no_touch;
         client.reply.limit_to(self.max_transient_bytes());
-        let (mut outcome, mut flow) = self.invoke(command, request, client);
+        let mut outcome = self.invoke(command, request, client);
         if client.reply.lift_limit(reply_start) {
             let has_changed = self.keyspace.stats.changes != changes;
-            (outcome, flow) = (Err(self.reply_overflow(has_changed)), Flow::Continue);
+            (outcome, client.flow) = (Err(self.reply_overflow(has_changed)), Flow::Continue);
         }
         self.finish_command(timer, command, request.args, client.session);
         if is_exec {
@@ -223,7 +220,7 @@ impl Engine {
             client.reply.error(error.text());
         }
         if !matches!(command.action, Action::Run(_)) {
-            return flow;
+            return;
         }
         let changed = self.keyspace.stats.changes != changes;
         if self.keyspace.has_due() {
@@ -248,23 +245,20 @@ impl Engine {
         if changed || command.access != Access::Read {
             self.keyspace.pending.read_everything();
         }
-        flow
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn invoke(
         &mut self,
         command: &'static Command,
         request: Request,
         client: &mut Client,
-    ) -> (Outcome, Flow) {
+    ) -> Outcome {
         self.keyspace.stats.counts_lookups = command.access == Access::Read;
         let handler = match command.action {
             Action::Run(handler) => handler,
-            Action::Exec => return (self.exec(client), Flow::Continue),
-            Action::Script { run, may_write } => {
-                return (run(self, request.args, client, may_write), Flow::Continue);
-            }
+            Action::Exec => return self.exec(client),
+            Action::Script { run, may_write } => return run(self, request.args, client, may_write),
         };
         self.keyspace.select(client.session.db);
         let mut call = Call {
@@ -283,9 +277,9 @@ impl Engine {
             journal: &mut self.journal,
             has_replicas: self.replicas > 0,
             may_write: matches!(self.admission, Admission::All),
-            flow: Flow::Continue,
+            flow: &mut client.flow,
         };
-        (handler(&mut call, request.args), call.flow)
+        handler(&mut call, request.args)
     }
 
     fn exec(&mut self, client: &mut Client) -> Outcome {
@@ -314,10 +308,11 @@ impl Engine {
         for request in queued.iter() {
             let command = command_of(request);
             match self.authorize(client.session, command, request.args, Context::Transaction) {
-                // A command that would block has written its reply for a timeout, which stands.
-                Ok(()) => drop(self.call(command, request, client)),
-                Err(error) => drop(self.refuse(error, Some(command), client)),
+                Ok(()) => self.call(command, request, client),
+                Err(error) => self.refuse(error, Some(command), client),
             }
+            // A command that would block has written its reply for a timeout, which stands.
+            client.flow = Flow::Continue;
         }
         client.session.is_executing_transaction = false;
         Ok(())

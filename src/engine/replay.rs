@@ -172,13 +172,9 @@ impl Engine {
                 if replay.session.db >= databases {
                     return Err(ReplayError::Database(replay.session.db));
                 }
-                let mut client = Client {
-                    session: &mut replay.session,
-                    reply: &mut replay.reply,
-                    host: &NoHost,
-                };
+                let mut client = Client::new(&mut replay.session, &mut replay.reply, &NoHost);
                 self.show_to_monitors(command, request.args, client.session);
-                let outcome = self.invoke(command, request, &mut client).0;
+                let outcome = self.invoke(command, request, &mut client);
                 self.observe(command, request.args, client.session);
                 replay.reply.bytes.clear();
                 if !self.effects.is_empty() {

@@ -36,7 +36,7 @@ impl KeyHasher {
         self.partition_seed
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn partition(&self, key: &[u8]) -> usize {
         (xxhash_rust::xxh3::xxh3_64_with_seed(key, self.partition_seed) >> (64 - PARTITION_BITS))
             as usize

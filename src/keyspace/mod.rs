@@ -233,13 +233,12 @@ impl Keyspace {
         for (target, key) in targets.iter_mut().zip(keys) {
             let hash = self.hasher.hash(key);
             let Some(segment) = self.table().segment(hash) else { return };
-            segment.prefetch_slot(hash.tag());
+            entry::prefetch(segment);
             *target = Some((segment, hash.tag()));
         }
-        targets
-            .iter()
-            .map_while(|target| *target)
-            .for_each(|(segment, tag)| segment.prefetch_entry(tag));
+        let targets = targets.iter().map_while(|target| *target);
+        targets.clone().for_each(|(segment, tag)| segment.prefetch_slot(tag));
+        targets.for_each(|(segment, tag)| segment.prefetch_entry(tag));
     }
 
     /// Each database's totals. They may count writes that are not durable yet.

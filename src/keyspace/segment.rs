@@ -13,6 +13,8 @@ const TAIL_SLOTS: usize = 16;
 
 const PREFETCH_AHEAD: usize = 16;
 
+/// Aligned so that finding a slot reads one cache line of it.
+#[repr(align(64))]
 pub struct Segment {
     slots: Box<[Option<Entry>]>,
     /// One for each slot, once they are asked for. They move with the entries.

@@ -1,7 +1,7 @@
 //! The pieces that requests and replies are both made of.
 
 /// A line such as `*3` or `:-1`.
-#[inline]
+#[inline(always)]
 pub fn line(out: &mut Vec<u8>, marker: u8, number: i64) {
     let digit = |value: i64| b'0' + value as u8;
     match number {
@@ -9,12 +9,14 @@ pub fn line(out: &mut Vec<u8>, marker: u8, number: i64) {
         10..100 => {
             out.extend_from_slice(&[marker, digit(number / 10), digit(number % 10), b'\r', b'\n']);
         }
-        _ => {
-            out.push(marker);
-            out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-            out.extend_from_slice(b"\r\n");
-        }
+        _ => long_line(out, marker, number),
     }
+}
+
+fn long_line(out: &mut Vec<u8>, marker: u8, number: i64) {
+    out.push(marker);
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    out.extend_from_slice(b"\r\n");
 }
 
 #[inline]

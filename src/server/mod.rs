@@ -3,6 +3,7 @@
 mod busy;
 mod connection;
 mod embedded;
+mod held_replies;
 mod host;
 mod input;
 mod lifecycle;
@@ -75,6 +76,7 @@ struct Server {
     config: RwLock<Config>,
     /// Wakes every connection that waits for the store.
     progress: Notify,
+    held_replies: held_replies::HeldReplies,
     replication: replication::Replication,
     stop_requests: mpsc::UnboundedSender<lifecycle::StopRequest>,
     errands: busy::Errands,
@@ -151,6 +153,7 @@ impl Server {
             store,
             config: RwLock::new(config),
             progress: Notify::new(),
+            held_replies: held_replies::HeldReplies::default(),
             replication: replication::Replication::default(),
             stop_requests,
             errands: busy::Errands::default(),
@@ -175,7 +178,7 @@ impl Server {
     async fn wait_until_acknowledged(&self, offset: u64) {
         if self.store.log.acknowledged() < offset {
             self.store.log.write_soon();
-            self.wait_until(|store| store.log.acknowledged() >= offset).await;
+            self.held_replies.wait(&self.store.log, offset).await;
         }
     }
 
@@ -200,6 +203,7 @@ impl Server {
 async fn relay_progress(server: Arc<Server>) {
     loop {
         server.store.progress.notified().await;
+        server.held_replies.release(&server.store.log);
         server.progress.notify_waiters();
     }
 }

@@ -188,11 +188,11 @@ fn log(call: &mut Call, args: Args) -> Outcome {
 }
 
 fn load(call: &mut Call, _: Args) -> Outcome {
-    call.flow = Flow::Await(call.host.load_users(call.config.aclfile().ok_or(NO_FILE)?));
+    *call.flow = Flow::Await(call.host.load_users(call.config.aclfile().ok_or(NO_FILE)?));
     Ok(())
 }
 
 fn save(call: &mut Call, _: Args) -> Outcome {
-    call.flow = Flow::Await(call.host.save_users(call.config.aclfile().ok_or(NO_FILE)?));
+    *call.flow = Flow::Await(call.host.save_users(call.config.aclfile().ok_or(NO_FILE)?));
     Ok(())
 }

@@ -119,7 +119,7 @@ fn monitor(call: &mut Call, _: Args) -> Outcome {
 
 fn quit(call: &mut Call, _: Args) -> Outcome {
     call.reply.ok();
-    call.flow = Flow::Close;
+    *call.flow = Flow::Close;
     Ok(())
 }
 

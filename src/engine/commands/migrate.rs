@@ -60,7 +60,7 @@ fn migrate(call: &mut Call, args: Args) -> Outcome {
     if migration.keys.is_empty() {
         call.reply.status("NOKEY");
     } else {
-        call.flow = Flow::Await(call.host.migrate(migration));
+        *call.flow = Flow::Await(call.host.migrate(migration));
     }
     Ok(())
 }

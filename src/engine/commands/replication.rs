@@ -109,7 +109,7 @@ fn sync(call: &mut Call, args: Args) -> Outcome {
             .map(|(history, repl_offset)| Position { history, repl_offset });
     }
     let greeting = call.session.greeting.take().map_or_else(Default::default, |greeting| *greeting);
-    call.flow =
+    *call.flow =
         Flow::Replicate(Box::new(SyncRequest { greeting, is_psync: args.len() > 1, position }));
     Ok(())
 }
@@ -161,7 +161,7 @@ fn start_wait(
     };
     let is_met = call.host.reply_to_wait(&wait, call.reply, call.session.is_executing_transaction);
     if !is_met {
-        call.flow = Flow::Wait(wait);
+        *call.flow = Flow::Wait(wait);
     }
     Ok(())
 }

@@ -37,7 +37,7 @@ fn time(call: &mut Call, _: Args) -> Outcome {
 
 /// Only the asking client waits.
 fn save(call: &mut Call, _: Args) -> Outcome {
-    call.flow = Flow::Await(call.host.save(SaveKind::Snapshot));
+    *call.flow = Flow::Await(call.host.save(SaveKind::Snapshot));
     Ok(())
 }
 
@@ -77,7 +77,7 @@ fn start_save(
         call.reply.status(scheduled);
     } else {
         // What the client sends next, a FLUSHALL perhaps, must not get into the snapshot.
-        call.flow = Flow::Await(call.host.start_save(kind, started));
+        *call.flow = Flow::Await(call.host.start_save(kind, started));
     }
     Ok(())
 }
@@ -101,7 +101,7 @@ fn shutdown(call: &mut Call, args: Args) -> Outcome {
             _ => return Err(Error::SYNTAX),
         }
     }
-    call.flow = Flow::Await(call.host.shut_down(save, force));
+    *call.flow = Flow::Await(call.host.shut_down(save, force));
     Ok(())
 }
 

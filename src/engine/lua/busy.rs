@@ -85,18 +85,18 @@ impl Engine {
     ) -> Option<bool> {
         let refusal = self.scripts.running.as_ref()?.refusal();
         let batch = Parser::default().parse(requests, Limits::NONE, usize::MAX);
-        let client = &mut Client { session, reply, host };
+        let client = &mut Client::new(session, reply, host);
         let batch = batch.expect("these bytes were parsed before");
         let stays = batch.iter().filter(|request| !request.args.is_empty()).all(|request| {
             let reply_start = client.reply.bytes.len();
-            let mut flow = match self.find(request.args) {
+            match self.find(request.args) {
                 Some(command) if !runs_beside_script(command, request.args) => {
                     self.refuse(refusal.clone(), Some(command), client)
                 }
                 command => self.dispatch(request, command, client),
-            };
-            client.session.apply_reply_mode(client.reply, reply_start, &mut flow);
-            matches!(flow, Flow::Continue)
+            }
+            client.session.apply_reply_mode(client.reply, reply_start, &mut client.flow);
+            matches!(client.flow, Flow::Continue)
         });
         Some(stays)
     }

@@ -206,11 +206,7 @@ impl Run<'_> {
         self.admit(command, request.args)
             .inspect_err(|error| self.engine.stats.note_refusal(Some(command), error.text()))?;
         // A command that would block has written its reply for a timeout, which stands.
-        self.engine.call(
-            command,
-            request,
-            &mut Client { session: self.session, reply, host: self.host },
-        );
+        self.engine.call(command, request, &mut Client::new(self.session, reply, self.host));
         Ok(())
     }
 

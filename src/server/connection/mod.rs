@@ -210,7 +210,7 @@ impl Connection<'_> {
         let (log, wait_offset) = (&self.server.store.log, self.session.wait_offset);
         if log.acknowledged() < wait_offset {
             log.join_group(&mut self.membership);
-            self.server.wait_until(|store| store.log.acknowledged() >= wait_offset).await;
+            self.server.held_replies.wait(log, wait_offset).await;
         } else {
             after_other_ready_tasks().await;
         }
