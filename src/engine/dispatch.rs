@@ -9,7 +9,7 @@ use super::{
 use crate::resp::{Limits, Parser, Reply, Request, encode};
 
 /// A batch ends early once its replies pass this size, so that they can be sent.
-const MAX_BATCH_REPLY_BYTES: usize = 1 << 20;
+const MAX_BATCH_REPLY_BYTES: usize = 256 << 10;
 
 /// Who is asking, and where the answer goes.
 pub(super) struct Client<'a> {

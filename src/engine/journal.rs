@@ -12,6 +12,9 @@ use crate::keyspace::Expired;
 use crate::log::{FrameKind, HistoryId, Lineage, Position, Stamp, StreamPlace};
 use crate::resp::encode;
 
+/// A buffer that a huge unit has grown past this is given back.
+const MAX_KEPT_BYTES: usize = 8 << 20;
+
 pub struct Journal {
     /// What comes before `staged`, and differs from it in kind or history.
     closed: Vec<(Stamp, Arc<Lineage>, Vec<u8>)>,
@@ -116,7 +119,9 @@ impl Journal {
         if !self.staged.is_empty() {
             take(Stamp { time_ms, ..self.start }, &self.lineage, &mut self.staged);
             self.staged.clear();
-            self.staged.shrink_to(1 << 20);
+            if self.staged.capacity() > MAX_KEPT_BYTES {
+                self.staged = Vec::new();
+            }
             self.restart_staged();
         }
     }

@@ -11,6 +11,7 @@ pub const PARTITIONS: usize = 1 << PARTITION_BITS;
 /// How many bits may pick a segment within a partition.
 pub const MAX_DEPTH: u32 = 26;
 const TAG_BITS: u32 = 16;
+const PLACEMENT_BITS: u32 = MAX_DEPTH + TAG_BITS;
 
 #[derive(Clone)]
 pub struct KeyHasher {
@@ -44,20 +45,22 @@ impl KeyHasher {
 
     #[inline]
     pub fn hash(&self, key: &[u8]) -> KeyHash {
+        KeyHash((self.partition(key) as u64) << PLACEMENT_BITS | self.placement(key).0)
+    }
+
+    /// The hash without its partition.
+    #[inline(always)]
+    pub(super) fn placement(&self, key: &[u8]) -> KeyHash {
         let mut keyed = self.placement.build_hasher();
         keyed.write(key);
-        let placement_bits = MAX_DEPTH + TAG_BITS;
-        KeyHash(
-            (self.partition(key) as u64) << placement_bits
-                | keyed.finish() >> (64 - placement_bits),
-        )
+        KeyHash(keyed.finish() >> (64 - PLACEMENT_BITS))
     }
 }
 
 impl KeyHash {
     /// `None` past the last partition.
     pub fn from_cursor(cursor: u64) -> Option<Self> {
-        (cursor >> (PARTITION_BITS + MAX_DEPTH + TAG_BITS) == 0).then_some(Self(cursor))
+        (cursor >> (PARTITION_BITS + PLACEMENT_BITS) == 0).then_some(Self(cursor))
     }
 
     pub fn cursor(self) -> u64 {
@@ -66,7 +69,7 @@ impl KeyHash {
 
     #[inline]
     pub fn partition(self) -> usize {
-        (self.0 >> (MAX_DEPTH + TAG_BITS)) as usize % PARTITIONS
+        (self.0 >> PLACEMENT_BITS) as usize % PARTITIONS
     }
 
     /// The first `depth` bits of the position.

@@ -117,7 +117,7 @@ impl Partition {
             self.directory = self.directory.iter().flat_map(|&index| [index; 2]).collect();
             self.depth = depth;
         }
-        let upper = |entry: &Entry| hasher.hash(entry.key()).prefix(depth) % 2 == 1;
+        let upper = |entry: &Entry| hasher.placement(entry.key()).prefix(depth) % 2 == 1;
         self.slot_count -= self.segments[index].slot_count();
         let sibling = self.segments[index].split(upper);
         self.slot_count += self.segments[index].slot_count() + sibling.slot_count();

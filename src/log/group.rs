@@ -1,9 +1,12 @@
 //! Decides how long a sync waits for more clients to join it.
 //!
 //! Clients that each wait for their reply come back together. Syncing for the first of them would
-//! split them into groups that take turns, each waiting out the other's sync.
+//! split them into groups that take turns, each waiting out the other's sync. With a quick disk,
+//! waiting saves only processor time, so a server with time to spare does not wait.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use rustix::time::{ClockId, clock_gettime};
 
 /// Clients count as active if they joined one of about this many recent groups.
 const WINDOW_GROUPS: u64 = 8;
@@ -13,6 +16,9 @@ const SLOW_SYNC: Duration = Duration::from_micros(800);
 
 /// About the time it takes to serve fifty clients.
 const ROUND: Duration = Duration::from_micros(500);
+
+/// The use of the processor is measured over at least this long.
+const LOAD_WINDOW: Duration = Duration::from_millis(5);
 
 /// The last group that a client joined.
 #[derive(Default)]
@@ -24,6 +30,14 @@ pub struct Groups {
     seen_in_window: usize,
     active: usize,
     sync_time: Duration,
+    pub is_under_load: bool,
+}
+
+/// Tells whether the process has lately used more than half of a core.
+pub struct Load {
+    since: Instant,
+    cpu_time: Duration,
+    is_high: bool,
 }
 
 impl Default for Groups {
@@ -34,6 +48,7 @@ impl Default for Groups {
             seen_in_window: 0,
             active: 0,
             sync_time: Duration::ZERO,
+            is_under_load: false,
         }
     }
 }
@@ -49,15 +64,19 @@ impl Groups {
         self.members > 0
     }
 
-    /// With a quick disk, half the clients are served while the other half's writes are synced.
+    /// With a quick disk, the rest of the clients are served while these writes are synced.
     pub fn is_complete(&self) -> bool {
-        let expected = if self.sync_time > SLOW_SYNC { self.active } else { self.active / 2 };
+        let expected = match (self.sync_time > SLOW_SYNC, self.is_under_load) {
+            (true, _) => self.active,
+            (false, true) => self.active * 7 / 10,
+            (false, false) => 1,
+        };
         self.members >= expected.max(1)
     }
 
     /// The longest that a group waits to be complete.
     pub fn patience(&self) -> Duration {
-        (self.sync_time * 2).min(ROUND.max(self.sync_time / 4))
+        (self.sync_time * 4).min(ROUND.max(self.sync_time / 4))
     }
 
     pub fn close(&mut self) {
@@ -71,5 +90,21 @@ impl Groups {
     pub fn record_sync(&mut self, took: Duration) {
         let sample = took.min(self.sync_time * 2 + Duration::from_micros(100));
         self.sync_time = (self.sync_time * 7 + sample) / 8;
+    }
+}
+
+impl Load {
+    pub fn new() -> Self {
+        let cpu_time = clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default();
+        Self { since: Instant::now(), cpu_time, is_high: false }
+    }
+
+    pub fn is_high(&mut self) -> bool {
+        if self.since.elapsed() >= LOAD_WINDOW {
+            let now = Self::new();
+            let is_high = now.cpu_time.saturating_sub(self.cpu_time) * 2 > now.since - self.since;
+            *self = Self { is_high, ..now };
+        }
+        self.is_high
     }
 }

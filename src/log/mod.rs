@@ -8,6 +8,7 @@
 //! `Log` is what the threads share. The work is in steps that a test can take one by one:
 //! `Writer::write`, `Writer::seal`, `Log::sync` and `Log::prepare_spare`.
 
+mod compression;
 mod format;
 mod group;
 mod position;

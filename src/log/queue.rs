@@ -9,6 +9,9 @@ use super::format::{Stamp, frame_bytes};
 /// A frame is read whole before it is applied, so it should fit in the processor's cache.
 const MAX_MERGED_BYTES: usize = 64 << 10;
 
+/// Units this large are taken with their buffer, since a copy would double their memory.
+const HUGE_BYTES: usize = 8 << 20;
+
 #[derive(Default)]
 pub struct Queue {
     pub payloads: Vec<u8>,
@@ -27,7 +30,7 @@ impl Queue {
     #[inline]
     pub fn push(&mut self, stamp: Stamp, lineage: &Arc<Lineage>, units: &mut Vec<u8>) {
         let payload = self.payloads.len()..self.payloads.len() + units.len();
-        if self.payloads.is_empty() && units.len() > MAX_MERGED_BYTES {
+        if self.payloads.is_empty() && units.len() > HUGE_BYTES {
             std::mem::swap(&mut self.payloads, units);
         } else {
             self.payloads.extend_from_slice(units);
@@ -52,9 +55,19 @@ impl Queue {
         self.payloads.len() + self.frames.len() * frame_bytes(1)
     }
 
+    /// Keeps a buffer that was well used, since growing one again is slow.
     pub fn clear(&mut self) {
+        let used_bytes = self.payloads.len().clamp(1 << 20, 2 * HUGE_BYTES);
         self.frames.clear();
         self.payloads.clear();
-        self.payloads.shrink_to(4 << 20);
+        if self.payloads.capacity() > 8 * used_bytes {
+            self.shrink();
+        }
+    }
+
+    pub fn shrink(&mut self) {
+        if self.payloads.is_empty() {
+            self.payloads = Vec::new();
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use super::compression::Compression;
 use super::format::{FrameKind, SegmentEnd, SegmentHeader, Stamp, frame_bytes, segment_name};
 use super::queue::{Queue, QueuedFrame};
 use super::spare::{Blank, BlankSpec, MAX_SEGMENT_BYTES, MIN_SEGMENT_BYTES};
@@ -16,11 +17,6 @@ pub(super) const RETRY_INTERVAL: Duration = Duration::from_millis(if cfg!(test) 
 
 /// Segments are filled with zeros first if their groups are smaller than this on average.
 const SMALL_GROUP_BYTES: u64 = 256 << 10;
-
-/// A group this large means that the disk is the limit, so processor time is traded for its bandwidth.
-const COMPRESS_GROUP_BYTES: usize = if cfg!(test) { 3000 } else { 128 << 10 };
-/// A larger payload is stored as it is, since the buffer for compressing it would stay allocated.
-const MAX_COMPRESSED_PAYLOAD_BYTES: usize = 2 << 20;
 
 /// The folder's record of its files.
 pub trait Registry: Sync {
@@ -38,7 +34,7 @@ pub struct Writer<'a> {
     last_time_ms: u64,
     /// Frames taken from the queue. Some remain only while no segment can be made for them.
     taken: Queue,
-    compressed: Vec<u8>,
+    compression: Compression,
 }
 
 impl<'a> Writer<'a> {
@@ -48,7 +44,7 @@ impl<'a> Writer<'a> {
         Self {
             log,
             registry,
-            compressed: Vec::new(),
+            compression: Compression::default(),
             tail: None,
             groups_in_tail: 0,
             last_time_ms: 0,
@@ -91,6 +87,7 @@ impl<'a> Writer<'a> {
             }
             Ok(stall.is_none())
         });
+        self.compression.end_group(started.elapsed());
         let took = if always { started.elapsed() } else { Duration::ZERO };
         self.log.state.lock().groups.record_sync(took);
         written.inspect_err(|error| self.log.fail(error))
@@ -108,6 +105,12 @@ impl<'a> Writer<'a> {
         log.sync()
     }
 
+    /// Gives back the memory that a burst of writes took.
+    pub(super) fn rest(&mut self) {
+        self.taken.shrink();
+        self.log.state.lock().queue.shrink();
+    }
+
     pub(super) fn is_unsealed(&self) -> bool {
         self.tail.as_ref().is_some_and(|tail| tail.is_unsealed)
     }
@@ -116,7 +119,7 @@ impl<'a> Writer<'a> {
     fn write_taken(&mut self, always: bool) -> Result<Option<DiskError>, LogError> {
         let log = self.log;
         self.groups_in_tail += 1;
-        let compresses = self.taken.payloads.len() >= COMPRESS_GROUP_BYTES;
+        self.compression.start_group(self.taken.payloads.len());
         for index in 0..self.taken.frames.len() {
             let frame = self.taken.frames[index].clone();
             if log.takes_new_segment() || !self.tail.as_ref().is_some_and(|tail| tail.takes(&frame))
@@ -134,7 +137,7 @@ impl<'a> Writer<'a> {
             let synced_byte = log.synced().map_or(0, |end| end.byte);
             tail.bypass_cache(always);
             let (stamp, payload) = (frame.stamp, &self.taken.payloads[frame.payload]);
-            let stored = if compresses { compress(payload, &mut self.compressed) } else { payload };
+            let stored = self.compression.apply(payload);
             tail.put(stamp, synced_byte, payload.len(), stored, &|error| log.await_space(error))?;
             if stamp.kind == FrameKind::Stream {
                 log.recent.lock().push(
@@ -229,18 +232,6 @@ impl<'a> Writer<'a> {
             len: MAX_SEGMENT_BYTES.min(longest * 2),
             zero_fill: always && group_bytes < SMALL_GROUP_BYTES,
         }
-    }
-}
-
-/// Returns `payload` itself unless compressing makes it shorter.
-fn compress<'a>(payload: &'a [u8], buffer: &'a mut Vec<u8>) -> &'a [u8] {
-    if payload.len() > MAX_COMPRESSED_PAYLOAD_BYTES {
-        return payload;
-    }
-    buffer.resize(buffer.len().max(lz4_flex::block::get_maximum_output_size(payload.len())), 0);
-    match lz4_flex::compress_into(payload, buffer) {
-        Ok(len) if len < payload.len() => &buffer[..len],
-        _ => payload,
     }
 }
 

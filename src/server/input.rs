@@ -1,13 +1,16 @@
 //! The bytes that a client has sent and that have not been run yet.
 
 use std::io;
+use std::pin::pin;
+use std::task::Poll;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use super::buffers::{Buffers, OWN_BYTES};
 use crate::engine::MAX_BATCH_REQUESTS;
 use crate::resp::{self, Batch, Limits, Parser, ProtocolError};
 
-const MIN_READ_BYTES: usize = 8 << 10;
+const MIN_READ_BYTES: usize = 4 << 10;
 /// A client that streams gets this much run, and so synced, at a time.
 const MAX_READ_BYTES: usize = 1 << 20;
 
@@ -64,19 +67,47 @@ impl Input {
         source.start += bytes;
     }
 
-    /// Reads once. The buffer grows only with what arrives, and shrinks when little does.
-    pub async fn receive(&mut self, socket: &mut (impl AsyncRead + Unpin)) -> io::Result<()> {
+    /// Waits for bytes, and takes what has arrived. The buffer grows only with that.
+    pub async fn receive(
+        &mut self,
+        socket: &mut (impl AsyncRead + Unpin),
+        buffers: &Buffers,
+    ) -> io::Result<()> {
         let Unread { bytes, start } = &mut self.received;
-        if *start >= bytes.len() / 2 {
+        if *start == bytes.len() {
+            buffers.clear(bytes);
+            *start = 0;
+        } else if *start >= bytes.len() / 2 {
             bytes.drain(..std::mem::take(start));
+            if bytes.capacity() > 8 * (bytes.len() + MAX_READ_BYTES) {
+                bytes.shrink_to_fit();
+            }
         }
-        let room = (self.last_read_bytes * 2).clamp(MIN_READ_BYTES, MAX_READ_BYTES);
-        if bytes.capacity() > 4 * (bytes.len() + room) {
-            bytes.shrink_to(bytes.len() + room);
-        }
-        bytes.reserve(room);
-        self.last_read_bytes = socket.read_buf(bytes).await?;
-        self.has_ended = self.last_read_bytes == 0;
+        let mut read_bytes = 0;
+        std::future::poll_fn(|context| {
+            loop {
+                if bytes.capacity() - bytes.len() < MIN_READ_BYTES {
+                    if bytes.len() >= OWN_BYTES / 2 {
+                        buffers.enlarge(bytes);
+                    }
+                    bytes.reserve(self.last_read_bytes.clamp(2 * MIN_READ_BYTES, OWN_BYTES / 2));
+                }
+                match pin!(socket.read_buf(bytes)).poll(context) {
+                    Poll::Ready(Ok(len)) => {
+                        read_bytes += len;
+                        // A short read has most likely emptied the socket.
+                        if len < MIN_READ_BYTES || read_bytes >= MAX_READ_BYTES {
+                            return Poll::Ready(Ok(()));
+                        }
+                    }
+                    // The next call meets the end or the error again.
+                    _ if read_bytes > 0 => return Poll::Ready(Ok(())),
+                    other => return other.map_ok(drop),
+                }
+            }
+        })
+        .await?;
+        (self.last_read_bytes, self.has_ended) = (read_bytes, read_bytes == 0);
         Ok(())
     }
 }

@@ -52,6 +52,7 @@ pub async fn return_unused(server: Arc<Server>) {
     let mut settled = Usage::default();
     loop {
         sleep(CHECK_INTERVAL).await;
+        server.buffers.drop_unused();
         if Usage::of(&server).is_some_and(Usage::is_wasteful) {
             release_free_pages().await;
         }

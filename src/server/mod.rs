@@ -1,5 +1,6 @@
 //! The network server: listeners, connections, and the host that the engine's commands call on.
 
+mod buffers;
 mod busy;
 mod connection;
 mod embedded;
@@ -77,6 +78,7 @@ struct Server {
     /// Wakes every connection that waits for the store.
     progress: Notify,
     held_replies: held_replies::HeldReplies,
+    buffers: buffers::Buffers,
     replication: replication::Replication,
     stop_requests: mpsc::UnboundedSender<lifecycle::StopRequest>,
     errands: busy::Errands,
@@ -154,6 +156,7 @@ impl Server {
             config: RwLock::new(config),
             progress: Notify::new(),
             held_replies: held_replies::HeldReplies::default(),
+            buffers: buffers::Buffers::default(),
             replication: replication::Replication::default(),
             stop_requests,
             errands: busy::Errands::default(),

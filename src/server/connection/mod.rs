@@ -16,6 +16,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::oneshot;
 
 use super::Server;
+use super::buffers::OWN_BYTES;
 use super::input::Input;
 use super::transport::{Reader, TOO_MANY_CLIENTS, Transport, Writer, say_farewell};
 use crate::engine::{
@@ -30,6 +31,8 @@ use waiting::{BlockedClient, Parked};
 const BATCHES_PER_TURN: usize = 16;
 /// Replies past this size are sent before more requests run.
 const SEND_BYTES: usize = 256 << 10;
+/// Replies past this size are sent while they are still in the processor's cache.
+const PROMPT_BYTES: usize = 16 << 10;
 const MAX_UNAUTHENTICATED_BYTES: usize = 1 << 20;
 const TOO_MUCH_INPUT: &str = "-ERR the waiting requests passed client-query-buffer-limit; \
     send less at a time, or raise it\r\n";
@@ -44,6 +47,7 @@ struct Connection<'a> {
     session: Session,
     membership: Membership,
     max_input_bytes: usize,
+    has_large_replies: bool,
 }
 
 /// Why a connection has stopped running requests.
@@ -82,6 +86,7 @@ pub async fn serve(transport: Transport, endpoints: Endpoints, server: &Server) 
         session,
         membership: Membership::default(),
         max_input_bytes: 0,
+        has_large_replies: false,
     };
     let outcome = tokio::select! {
         biased;
@@ -161,6 +166,9 @@ impl Connection<'_> {
                     return Pause::Closing;
                 }
             };
+            if self.has_large_replies {
+                self.server.buffers.enlarge(&mut self.reply.bytes);
+            }
             let plan = Plan::new(&batch);
             let is_replicated = || plan.may_publish() && self.server.replication.has_replicas();
             if store.is_congested() && (plan.may_write(&self.session) || is_replicated()) {
@@ -211,7 +219,7 @@ impl Connection<'_> {
         if log.acknowledged() < wait_offset {
             log.join_group(&mut self.membership);
             self.server.held_replies.wait(log, wait_offset).await;
-        } else {
+        } else if self.reply.bytes.len() < PROMPT_BYTES {
             after_other_ready_tasks().await;
         }
         let (mut sent, mut received_more, mut has_stalled) = (0, false, false);
@@ -231,7 +239,7 @@ impl Connection<'_> {
             tokio::select! {
                 biased;
                 written = write => break written?,
-                received = self.input.receive(&mut self.reader), if !self.input.has_ended => received?,
+                received = self.input.receive(&mut self.reader, &self.server.buffers), if !self.input.has_ended => received?,
             }
             self.check_input_size()?;
             received_more = true;
@@ -239,10 +247,10 @@ impl Connection<'_> {
         if has_stalled {
             self.bell.unsent_bytes.store(0, Relaxed);
         }
-        self.reply.bytes.clear();
-        if self.reply.bytes.capacity() > 4 * sent.clamp(16 << 10, SEND_BYTES * 4) {
-            self.reply.bytes = Vec::new();
+        if sent > 0 {
+            self.has_large_replies = sent > OWN_BYTES / 2;
         }
+        self.server.buffers.clear(&mut self.reply.bytes);
         Ok(received_more)
     }
 
@@ -267,7 +275,7 @@ impl Connection<'_> {
     }
 
     async fn receive(&mut self) -> io::Result<()> {
-        self.input.receive(&mut self.reader).await?;
+        self.input.receive(&mut self.reader, &self.server.buffers).await?;
         self.check_input_size()
     }
 

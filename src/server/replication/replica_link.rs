@@ -256,7 +256,8 @@ impl<'a> Attached<'a> {
             if used_bytes > 0 {
                 continue;
             }
-            match tokio::time::timeout(super::TICK * 5, input.receive(reader)).await {
+            let received = input.receive(reader, &self.server.buffers);
+            match tokio::time::timeout(super::TICK * 5, received).await {
                 Ok(received) => {
                     received?;
                     self.update(|replica| replica.last_heard = Instant::now());
