@@ -38,6 +38,7 @@ impl Engine {
     ) -> (usize, Flow) {
         let mut client = Client::new(session, reply, host);
         let batch_start = client.reply.bytes.len();
+        self.stats.start_batch();
         self.keyspace.select(client.session.db);
         plan.prefetch(&self.keyspace, |_| true);
         self.stats.restart_timer();

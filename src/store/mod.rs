@@ -149,6 +149,7 @@ impl Store {
         self.coverage.is_logging.store(engine.journal.logging, Relaxed);
         let congested = engine.keyspace.capture_backlog_bytes() > MAX_CAPTURE_BYTES;
         self.note_pause(Pause::CaptureBacklog, congested);
+        engine.note_release();
         if !engine.keyspace.garbage.is_empty() {
             let garbage = std::mem::take(&mut engine.keyspace.garbage);
             drop(guard);

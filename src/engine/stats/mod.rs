@@ -43,6 +43,10 @@ pub struct Stats {
     window: (u64, u64),
     /// The last reading of the cycle counter.
     lap: u64,
+    /// The reading at which the running batch of a client began.
+    batch_start: Option<u64>,
+    /// For how long clients' batches have held the engine.
+    locked_ns: u64,
     /// A command is running, so that any other is part of it.
     pub(super) is_in_command: bool,
 }
@@ -62,6 +66,11 @@ pub(super) struct Timer {
 }
 
 impl Stats {
+    #[inline]
+    pub(super) fn start_batch(&mut self) {
+        self.batch_start = Some(CLOCK.raw());
+    }
+
     /// Keeps what has happened since the last command out of the next one's time.
     #[inline]
     pub(super) fn restart_timer(&mut self) {
@@ -117,7 +126,7 @@ impl Stats {
 
     pub(super) fn reset(&mut self) {
         (self.commands, self.error_replies, self.commands_per_second) = (0, 0, 0);
-        (self.peak_bytes, self.window.1) = (0, 0);
+        (self.peak_bytes, self.window.1, self.locked_ns) = (0, 0, 0);
         self.by_command.clear();
         self.by_error.clear();
     }
@@ -154,6 +163,14 @@ impl CommandStats {
 }
 
 impl Engine {
+    /// Its owner is about to let go of the engine, having taken what a batch journaled.
+    #[inline]
+    pub fn note_release(&mut self) {
+        if let Some(start) = self.stats.batch_start.take() {
+            self.stats.locked_ns += CLOCK.delta_as_nanos(start, CLOCK.raw());
+        }
+    }
+
     #[inline]
     pub(super) fn finish_command(
         &mut self,

@@ -16,6 +16,7 @@ impl Stats {
             fields.add("total_commands_processed", self.commands);
             fields.add("instantaneous_ops_per_sec", self.commands_per_second);
             fields.add("total_error_replies", self.error_replies);
+            fields.add("engine_locked_usec", self.locked_ns / 1000);
         }
         if let Some(mut fields) = info.section(Section::Commandstats) {
             for stats in self.by_command() {
