@@ -59,6 +59,9 @@ pub trait Mapping: Send + Sync {
     fn load(&self, _at: usize, _len: usize) -> io::Result<()> {
         Ok(())
     }
+
+    /// Lets go of the memory that what was read takes in this process. It can be read again.
+    fn unload(&self) {}
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -231,6 +234,11 @@ impl io::Write for Appender<'_> {
 impl Mapped {
     pub fn len(&self) -> usize {
         self.mapping.bytes().len()
+    }
+
+    /// For a reader that goes through a large file once.
+    pub fn unload(&self) {
+        self.mapping.unload();
     }
 
     /// As much of the range as the file has.

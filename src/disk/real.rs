@@ -159,6 +159,11 @@ impl Mapping for Mmap {
             result => result,
         }
     }
+
+    fn unload(&self) {
+        // SAFETY: the mapping is shared and read-only, so its pages come back from the file unchanged.
+        let _ = unsafe { self.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+    }
 }
 
 /// Asks for short time slices, so that a thread which mostly waits for the disk runs as soon as

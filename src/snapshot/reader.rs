@@ -156,6 +156,7 @@ impl Snapshot {
                 visit(run.db as usize, record).map_err(|error| (stop = Some(error), TRUNCATED).1)
             });
             read.map_err(|damage| stop.take().unwrap_or_else(|| damage.into()))?;
+            self.file.unload();
         }
         Ok(())
     }
