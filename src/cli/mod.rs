@@ -7,6 +7,7 @@ mod convert;
 mod history;
 mod inspect;
 mod key;
+mod migrate;
 mod mistakes;
 mod past;
 mod prune;
@@ -45,6 +46,7 @@ enum Command {
     History(history::History),
     Restore(restore::Restore),
     Prune(prune::Prune),
+    Migrate(migrate::Migrate),
     Verify(verify::Verify),
     Completions(completions::Completions),
 }
@@ -63,6 +65,7 @@ pub fn main() -> ExitCode {
         Command::History(history) => history.run(),
         Command::Restore(restore) => restore.run(),
         Command::Prune(prune) => prune.run(),
+        Command::Migrate(migrate) => migrate.run(),
         Command::Verify(verify) => verify.run(),
         Command::Completions(completions) => completions.run(),
     };

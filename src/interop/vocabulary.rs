@@ -1,6 +1,8 @@
 //! Which commands of the replication stream each dialect knows. A real replica skips one that it
 //! does not know without a word, so it must never be sent one.
 
+use smallvec::SmallVec;
+
 use super::Dialect::{self, Redis8, Redis62, Redis70, Redis72, Redis74, Valkey8, Valkey9};
 use super::wire::VALKEY_VERSION;
 use crate::resp::float::parse_f64_leniently;
@@ -18,7 +20,8 @@ impl Dialect {
         };
         let has =
             |from: usize, words: &[&str]| rest.iter().skip(from).any(|arg| is_any(arg, words));
-        let knowing: &[Dialect] = match &name.to_ascii_lowercase()[..] {
+        let name: SmallVec<[u8; 24]> = name.iter().map(u8::to_ascii_lowercase).collect();
+        let knowing: &[Dialect] = match &name[..] {
             b"function" | b"spublish" => FROM_7_0,
             b"xgroup" if has(4, &["ENTRIESREAD"]) => FROM_7_0,
             b"expire" | b"pexpire" | b"expireat" | b"pexpireat" if rest.len() > 2 => FROM_7_0,
@@ -57,7 +60,7 @@ impl Dialect {
             }
             b"zadd" | b"zincrby" | b"zremrangebyscore" | b"zrangestore" | b"zunionstore"
             | b"zinterstore"
-                if has_disputed_score(&name.to_ascii_lowercase(), rest) =>
+                if has_disputed_score(&name, rest) =>
             {
                 &[Redis8]
             }

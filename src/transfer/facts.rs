@@ -23,13 +23,20 @@ impl Client {
 
     /// The reply to a `TIME` that was queued.
     pub async fn receive_time_ms(&mut self) -> Result<u64, ClientError> {
+        self.receive().await?.into_time_ms()
+    }
+}
+
+impl Response {
+    /// For a reply to `TIME`.
+    pub fn into_time_ms(self) -> Result<u64, ClientError> {
         let in_ms = |parts: &[Response]| {
             let [Response::Bulk(seconds), Response::Bulk(micros)] = parts else { return None };
             let (seconds, micros) = (parse_i64(seconds)?, parse_i64(micros)?);
             let is_sane = (0..1 << 36).contains(&seconds) && (0..1_000_000).contains(&micros);
             is_sane.then(|| (seconds * 1000 + micros / 1000) as u64)
         };
-        let time_ms = match self.receive().await? {
+        let time_ms = match self {
             Response::Error(text) => return Err(ClientError::Refused(text)),
             Response::Array(parts) => in_ms(&parts),
             _ => None,

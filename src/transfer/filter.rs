@@ -60,6 +60,10 @@ impl DbMap {
         Ok(Self(pairs))
     }
 
+    pub fn pairs(&self) -> &[(usize, usize)] {
+        &self.0
+    }
+
     #[inline]
     pub fn target(&self, db: usize) -> usize {
         self.0.iter().find(|(from, _)| *from == db).map_or(db, |&(_, to)| to)

@@ -49,7 +49,7 @@ pub struct Uncarried {
     pub reason: String,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Subject {
     Key {
         db: usize,
@@ -60,6 +60,15 @@ pub enum Subject {
 }
 
 impl Item<'_> {
+    /// A library belongs to no database, and counts as in the first.
+    #[inline]
+    pub fn db(self) -> usize {
+        match self {
+            Self::Key(Key { db, .. }) | Self::Foreign { db, .. } => db,
+            Self::Library(_) => 0,
+        }
+    }
+
     pub fn subject(self) -> Subject {
         match self {
             Self::Key(Key { db, name, .. }) | Self::Foreign { db, name, .. } => {

@@ -40,6 +40,12 @@ impl Link {
         self.run(async |client| client.call(args).await)
     }
 
+    /// Like `call`, but an error reply is returned as one.
+    pub fn ask(&mut self, args: &[impl AsRef<[u8]>]) -> Result<Response, TransferError> {
+        self.client.queue(args);
+        self.run(async |client| client.receive().await)
+    }
+
     /// The text that `INFO` gives for a section.
     pub fn info(&mut self, section: &str) -> Result<String, TransferError> {
         self.run(async |client| client.info(section).await)
@@ -50,8 +56,17 @@ impl Link {
     }
 }
 
-fn failure(name: &str, error: &ClientError) -> TransferError {
-    TransferError::Refused(format!("cannot use {name}: {error}{}", error.advice()))
+pub fn failure(name: &str, error: &ClientError) -> TransferError {
+    const PASSING: [&str; 6] =
+        ["LOADING", "BUSY ", "MASTERDOWN", "NOMASTERLINK", "CLUSTERDOWN", "TRYAGAIN"];
+    let message = format!("cannot use {name}: {error}{}", error.advice());
+    match error {
+        ClientError::Refused(reply) if !PASSING.iter().any(|code| reply.starts_with(code)) => {
+            TransferError::Refused(message)
+        }
+        ClientError::Protocol(_) => TransferError::Refused(message),
+        _ => TransferError::Lost(message),
+    }
 }
 
 impl fmt::Display for Link {

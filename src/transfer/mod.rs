@@ -43,15 +43,15 @@ pub use folder::{LaterWrites, observe as observe_folder};
 pub use format::Format;
 pub use item::{Item, Key, Sink, Subject, Uncarried};
 pub use jsonl::Bytes;
-pub use link::Link;
-pub use live::LiveServer;
+pub use link::{Link, failure as link_failure};
+pub use live::{Fence, LiveServer, Remark, is_bookkeeping, library_name};
 pub use location::{Location, refuse_output_among};
 pub use new_file::NewFile;
 pub use new_folder::FolderDraft;
 pub use output::Output;
 pub use passage::{Counts, Passage, Passed};
 pub use repeats::{RepeatFinder, Repeats};
-pub use server::{KeyReader, Server};
+pub use server::{KeyReader, Server, deadlines};
 pub use server_url::ServerUrl;
 pub use source::Source;
 pub use spill::{Records, Spill};
@@ -81,6 +81,9 @@ pub enum TransferError {
     Disk(#[from] DiskError),
     #[error("{0}")]
     Refused(String),
+    /// A server cannot be reached or cannot serve just now, so another try may work.
+    #[error("{0}")]
+    Lost(String),
 }
 
 impl TransferError {

@@ -24,6 +24,8 @@ pub struct Introduction {
     pub host: Option<String>,
     /// Asks a Perdure for marks of time in the stream. Others ignore this.
     pub wants_times: bool,
+    /// Spares Redis 8 the work of compressing the snapshot. Others ignore this.
+    pub wants_uncompressed: bool,
 }
 
 pub enum Start {
@@ -49,6 +51,7 @@ pub async fn handshake(
         replica.host.as_ref().map(|host| vec!["REPLCONF", "ip-address", host]),
         Some(vec!["REPLCONF", "capa", "eof", "capa", "psync2", "capa", "perdure"]),
         replica.wants_times.then(|| vec!["REPLCONF", "capa", "perdure-time"]),
+        replica.wants_uncompressed.then(|| vec!["REPLCONF", "rdb-no-compress", "1"]),
         // Without this, Valkey cannot send the deadlines of hash fields. Redis answers with an error.
         Some(vec!["REPLCONF", "version", "9.0.0"]),
     ];

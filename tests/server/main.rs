@@ -20,6 +20,7 @@ mod linearizability;
 mod memory_limit;
 mod messages;
 mod migrating;
+mod migration;
 mod mistakes;
 mod operating;
 mod project;

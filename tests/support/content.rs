@@ -41,9 +41,14 @@ struct Value {
 
 impl Content {
     /// Reads every database through a RESP2 connection. No key may change meanwhile.
-    pub fn read(mut client: Client) -> Self {
+    pub fn read(client: Client) -> Self {
+        Self::read_first(client, DATABASES)
+    }
+
+    /// Like `read`, for a server with fewer databases.
+    pub fn read_first(mut client: Client, databases: usize) -> Self {
         let mut keys = BTreeMap::new();
-        for database in 0..DATABASES {
+        for database in 0..databases {
             client.ok(&format!("SELECT {database}"));
             for key in client.ok("KEYS *").items() {
                 let value = Key { client: &mut client, name: key.bytes() }.read();
@@ -52,6 +57,12 @@ impl Content {
             }
         }
         Self { keys }
+    }
+
+    /// Adds what another node of the same cluster holds.
+    pub fn with(mut self, other: Self) -> Self {
+        self.keys.extend(other.keys);
+        self
     }
 
     /// Leaves what can be compared with Valkey's.

@@ -7,6 +7,7 @@ pub mod backups;
 pub mod certificates;
 mod client;
 mod content;
+pub mod migration;
 pub mod moments;
 pub mod replicas;
 mod reply;

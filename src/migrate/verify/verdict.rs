@@ -58,15 +58,6 @@ impl Verdict {
     pub fn is_equal(&self) -> bool {
         self.equal
     }
-
-    /// How many keys A had.
-    pub fn keys(&self) -> u64 {
-        self.a.keys
-    }
-
-    pub fn fixed(&self) -> u64 {
-        self.tally.fixed
-    }
 }
 
 fn serialize_findings<S: Serializer>(findings: &Findings, out: S) -> Result<S::Ok, S::Error> {

@@ -234,7 +234,7 @@ impl Follower<'_> {
         let host =
             config.replica_announce_ip.as_ref().map(|host| String::from_utf8_lossy(host).into());
         (
-            Introduction { credentials, port, host, wants_times: false },
+            Introduction { credentials, port, host, ..Introduction::default() },
             Duration::from_secs(config.repl_timeout_seconds),
         )
     }

@@ -26,6 +26,12 @@ impl Slots {
     pub fn owner_of(&self, name: &[u8]) -> usize {
         self.0[usize::from(slot_of(name))].into()
     }
+
+    pub fn checksum(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(
+            &self.0.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>(),
+        )
+    }
 }
 
 /// `link` is to `url`, which may be any node. The primaries are in the order of their first slots.

@@ -5,7 +5,7 @@
 //!   of a read to its end is handed out exactly once, and no other key twice.
 
 mod cluster;
-mod deadlines;
+pub mod deadlines;
 mod node;
 mod pieces;
 mod reader;
@@ -15,6 +15,7 @@ use std::path::Path;
 
 use cluster::Slots;
 pub use reader::KeyReader;
+pub(super) use reader::libraries_of;
 
 use super::client::ClientError;
 use super::dialects::Dialects;
@@ -71,6 +72,11 @@ impl Server {
     #[inline]
     pub fn primary_of(&self, name: &[u8]) -> usize {
         if self.primaries.len() == 1 { 0 } else { self.slots.owner_of(name) }
+    }
+
+    /// A number that changes when a cluster's slots change hands.
+    pub fn layout(&self) -> u64 {
+        self.slots.checksum()
     }
 
     /// The time by its clock, which is the one that its keys expire by.

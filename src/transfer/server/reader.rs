@@ -163,7 +163,7 @@ async fn scan(client: &mut Client, glob: &[u8], page: &mut Records) -> Result<bo
     Ok(has_more)
 }
 
-async fn libraries_of(client: &mut Client) -> Result<Vec<Vec<u8>>, ClientError> {
+pub async fn libraries_of(client: &mut Client) -> Result<Vec<Vec<u8>>, ClientError> {
     const UNREADABLE: ClientError = ClientError::Protocol("FUNCTION DUMP has no such reply");
     match client.call(&["FUNCTION", "DUMP"]).await {
         Ok(Response::Bulk(payload)) => dump::read_functions(&payload).map_err(|_| UNREADABLE),

@@ -1,0 +1,147 @@
+//! `perdure migrate`
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::OsStringExt;
+use std::process::ExitCode;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use indicatif::ProgressBar;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::Outcome;
+use super::past::PastArgs;
+use super::tool::{EXIT_FINDINGS, MapArgs, Printer, SourceArg};
+use crate::migrate::{Ending, Event, Existing, Options, migrate};
+use crate::transfer::{Filter, ServerUrl};
+
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// Copy a server, a cluster, a file or a backup into a running Perdure, Redis or Valkey
+#[derive(clap::Args)]
+#[command(
+    after_help = "After a kill or a lost connection, the same command goes on from where the target is.
+The exit code is 0 when the job is done or --follow is stopped, 1 if --dry-run finds something that
+would stop it or a cutover is interrupted, and 2 on an error.
+
+Examples:
+  perdure migrate redis://old:6379 redis://new:6379 --dry-run
+  perdure migrate redis://old:6379 redis://new:6379 --follow
+  perdure migrate redis://old:6379 redis://new:6379 --cutover
+  perdure migrate dump.rdb redis://new:6379 --merge --keys 'user:*' --map-db 0:3"
+)]
+pub struct Migrate {
+    #[command(flatten)]
+    source: SourceArg,
+    /// redis://[[USER]:PASSWORD@]HOST[:PORT], or rediss://...[?cacert=FILE&cert=FILE&key=FILE]
+    target: String,
+    /// Keep the target in step, through outages, until SIGINT or SIGTERM. Prints rate, lag and ETA
+    #[arg(long)]
+    follow: bool,
+    /// Catch up, pause the source's writes, drain, verify, and say when to switch
+    #[arg(long)]
+    cutover: bool,
+    /// How long the source's writes stay paused after a cutover
+    #[arg(long, value_name = "SECONDS", default_value_t = 600, requires = "cutover")]
+    pause: u32,
+    /// Change nothing, and report what the target could not hold
+    #[arg(long)]
+    dry_run: bool,
+    /// First delete the target's keys and libraries, as far as the filters cover them
+    #[arg(long)]
+    replace: bool,
+    /// Keep the target's keys and libraries, unless the source has the same names
+    #[arg(long, conflicts_with = "replace")]
+    merge: bool,
+    /// Leave out and list what the target cannot hold, instead of stopping
+    #[arg(long)]
+    skip_unsupported: bool,
+    /// Copy at most this many keys a second. Later writes are passed on as they come
+    #[arg(long, value_name = "KEYS", value_parser = clap::value_parser!(u64).range(1..))]
+    rate: Option<u64>,
+    /// Only this database of the source. Can be repeated
+    #[arg(long, value_name = "N")]
+    db: Vec<usize>,
+    /// Only keys that match this pattern, as KEYS takes it, and no libraries. Can be repeated
+    #[arg(long, value_name = "GLOB")]
+    keys: Vec<OsString>,
+    #[command(flatten)]
+    map: MapArgs,
+    #[command(flatten)]
+    past: PastArgs,
+    #[command(flatten)]
+    printer: Printer,
+}
+
+impl Migrate {
+    pub fn run(self) -> Outcome {
+        self.printer.conclude(io::stdout(), self.migrate())
+    }
+
+    fn migrate(self) -> Outcome {
+        let (target, printer) = (ServerUrl::parse(&self.target)?, self.printer);
+        let globs = self.keys.into_iter().map(OsString::into_vec).collect();
+        let options = Options {
+            filter: Filter { databases: self.db, globs, kinds: Vec::new() },
+            db_map: self.map.try_into()?,
+            existing: match (self.replace, self.merge) {
+                (true, _) => Existing::Replace,
+                (_, true) => Existing::Merge,
+                _ => Existing::Refuse,
+            },
+            skips_unsupported: self.skip_unsupported,
+            keys_per_second: self.rate,
+            follows: self.follow,
+            cutover: self.cutover.then(|| Duration::from_secs(self.pause.into())),
+            is_dry_run: self.dry_run,
+        };
+        let source = self.past.locate(&self.source)?.rereadable()?;
+        if (self.follow || self.cutover) && !self.dry_run {
+            catch_signals()?;
+        }
+        let line = ProgressBar::new_spinner();
+        let listener = |event: &Event| match event {
+            // A migration is worth more than its messages.
+            _ if options.follows => _ = printer.print(io::stdout(), event),
+            Event::Status(status) => line.set_message(status.to_string()),
+            Event::Note { .. } => line.suspend(|| {
+                _ = io::Write::write_all(&mut io::stderr(), event.to_string().as_bytes())
+            }),
+        };
+        let done = migrate(&source, &target, &options, &listener, &IS_INTERRUPTED);
+        line.finish_and_clear();
+        let done = done?;
+        printer.print(io::stdout(), &done)?;
+        let falls_short = match done.outcome {
+            Ending::DryRun => !done.skipped.is_empty() && !options.skips_unsupported,
+            Ending::Stopped => self.cutover,
+            Ending::Finished | Ending::CutOver => false,
+        };
+        Ok(if falls_short { EXIT_FINDINGS.into() } else { ExitCode::SUCCESS })
+    }
+}
+
+/// The first signal asks the migration to stop. A second does not wait for that, which is safe too.
+fn catch_signals() -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let entered = runtime.enter();
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    drop(entered);
+    std::thread::spawn(move || {
+        loop {
+            runtime.block_on(async {
+                tokio::select! {
+                    _ = interrupt.recv() => {}
+                    _ = terminate.recv() => {}
+                }
+            });
+            if IS_INTERRUPTED.swap(true, Relaxed) {
+                std::process::exit(EXIT_FINDINGS.into());
+            }
+        }
+    });
+    Ok(())
+}

@@ -1,0 +1,408 @@
+//! The course of a migration: claim the target, copy or resume, follow, and finish.
+
+use std::time::{Duration, Instant};
+
+use ahash::AHashSet;
+
+use super::ask;
+use super::claim::Found;
+use super::copy::{Copier, next_piece};
+use super::losses::Losses;
+use super::status::{Ending, Migrated, Phase};
+use super::stream::{Feed, Follower, News, Piece};
+use super::target::Target;
+use super::{Existing, Job};
+use crate::log::{HistoryId, Position};
+use crate::transfer::{
+    Counts, Item, Link, LiveServer, Progress, Server, Source, TransferError, counted, info_field,
+};
+
+/// For all feeds together.
+const SPOOL_MEMORY_BYTES: usize = 32 << 20;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const MAX_PAUSE: Duration = Duration::from_secs(2);
+/// A run that does not follow gives up after failing for this long, or after this many copies.
+const MAX_OUTAGE: Duration = Duration::from_secs(60);
+const MAX_COPIES: u32 = 5;
+
+/// What outlasts a lost connection.
+#[derive(Default)]
+pub struct Run {
+    pub done: Migrated,
+    /// The commands that the target has refused, in lower case. Their keys are copied instead.
+    refused: AHashSet<Vec<u8>>,
+    copies: u32,
+    /// Whether the latest try has reached both servers.
+    has_connected: bool,
+    /// What the target had evicted at the start.
+    evicted_keys: Option<u64>,
+}
+
+/// How the source's primaries answer a request for their streams.
+enum Streams {
+    Continued(Vec<(Feed, HistoryId)>),
+    Started(Vec<(Feed, Position)>),
+    Forbidden(String),
+}
+
+impl Job<'_> {
+    /// Tries again for as long as that may help.
+    pub fn run(&self, run: &mut Run) -> Result<(), TransferError> {
+        let (mut pause, mut worked_at, mut last_told) =
+            (FIRST_PAUSE, Instant::now(), String::new());
+        loop {
+            let (start, refused) = (Instant::now(), run.refused.len());
+            let Err(error) = self.attempt(run) else { return Ok(()) };
+            if self.meter.is_interrupted() {
+                run.done.outcome = Ending::Stopped;
+                return Ok(());
+            }
+            if std::mem::take(&mut run.has_connected) {
+                (worked_at, last_told) = (Instant::now(), String::new());
+                pause = if start.elapsed() > MAX_PAUSE { FIRST_PAUSE } else { pause };
+            }
+            let has_patience = self.options.follows
+                || (worked_at.elapsed() < MAX_OUTAGE && run.copies < MAX_COPIES);
+            let may_pass = matches!(error, TransferError::Lost(_)) || run.refused.len() > refused;
+            // A pipe or a past moment can be read only once.
+            if !(may_pass
+                && has_patience
+                && self.has_claimed.get()
+                && self.source.server().is_some())
+            {
+                return Err(error);
+            }
+            if std::mem::replace(&mut last_told, error.to_string()) != last_told {
+                self.meter.note(format_args!("Trying again: {}.", last_told.trim_end_matches('.')));
+            }
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(MAX_PAUSE);
+        }
+    }
+
+    fn attempt(&self, run: &mut Run) -> Result<(), TransferError> {
+        let source = match self.source.server() {
+            // A cluster's primaries may be others by now.
+            Some(known) if self.has_claimed.get() => Some(
+                Server::discover(known.url.clone())
+                    .map_err(|it| TransferError::Lost(it.to_string()))?,
+            ),
+            known => known.cloned(),
+        };
+        let (mut server, found) = self.inspect(source.as_ref())?;
+        let evicted_keys = evicted_keys(&mut server)?;
+        run.evicted_keys.get_or_insert(evicted_keys);
+        run.has_connected = true;
+        let Some(source) = &source else { return self.copy_once(server, found, run) };
+        if !matches!(found, Found::ThisJob) {
+            // Nothing is changed before the source has agreed.
+            return match self.ask_for_streams(source, &[])? {
+                Streams::Forbidden(reply) => self.scan(server, found, &reply, run),
+                streams => self.stream(source, streams, self.claim(server, &found)?, false, run),
+            };
+        }
+        let target = self.claim(server, &found)?;
+        let places = target.record.places.iter().map(|place| place.position());
+        let fits =
+            target.record.layout == source.layout() && places.len() == source.primaries.len();
+        match self.ask_for_streams(source, &places.filter(|_| fits).collect::<Vec<_>>())? {
+            Streams::Forbidden(reply) => {
+                self.scan(LiveServer::connect(self.target)?, found, &reply, run)
+            }
+            streams => self.stream(source, streams, target, true, run),
+        }
+    }
+
+    fn ask_for_streams(
+        &self,
+        source: &Server,
+        positions: &[Position],
+    ) -> Result<Streams, TransferError> {
+        let memory_bytes = SPOOL_MEMORY_BYTES / source.primaries.len();
+        let start = |(index, url)| Feed::start(url, positions.get(index).copied(), memory_bytes);
+        let feeds: Vec<_> = source.primaries.iter().enumerate().map(start).collect();
+        let (mut continued, mut started) = (Vec::new(), Vec::new());
+        for feed in feeds {
+            match next_piece(&feed, self.meter, Phase::Waiting)? {
+                Piece::News(News::Forbidden(reply)) => return Ok(Streams::Forbidden(reply)),
+                Piece::News(News::Starts(position)) => started.push((feed, position)),
+                Piece::News(News::Continues(history)) => continued.push((feed, history)),
+                _ => unreachable!("a feed first says how it starts"),
+            }
+        }
+        match (continued.is_empty(), started.is_empty()) {
+            (true, _) => Ok(Streams::Started(started)),
+            (_, true) => Ok(Streams::Continued(continued)),
+            _ => {
+                drop((continued, started));
+                self.ask_for_streams(source, &[])
+            }
+        }
+    }
+
+    fn stream(
+        &self,
+        source: &Server,
+        streams: Streams,
+        mut target: Target,
+        is_again: bool,
+        run: &mut Run,
+    ) -> Result<(), TransferError> {
+        target.is_followed = true;
+        target.deadlines.hold(true);
+        let (feeds, is_resumed) = match streams {
+            Streams::Started(started) => {
+                (self.copy_snapshots(source, started, &mut target, is_again, run)?, false)
+            }
+            Streams::Continued(continued) => {
+                let places = target.record.places.iter_mut().zip(&continued);
+                places.for_each(|(place, (_, history))| place.history = history.0);
+                (continued.into_iter().map(|(feed, _)| feed).collect(), true)
+            }
+            Streams::Forbidden(_) => unreachable!("the caller scans instead"),
+        };
+        if is_resumed {
+            run.done.resumed |= run.copies == 0;
+            self.meter.note("Going on from the position that the target has.");
+        }
+        let mut follower = Follower::new(source, feeds, &mut target, &run.refused, self.meter)?;
+        if is_resumed {
+            follower.resume()?;
+        }
+        let pause = match self.options.cutover {
+            Some(length) => self.cut_over(source, &mut follower, length, &mut run.done).map(Some),
+            None if self.options.follows => Err(follower.follow()),
+            None => self.conclude(&mut follower, &mut run.done).map(|()| None),
+        };
+        drop(follower);
+        if let Some(command) = target.server.refused_command.take() {
+            run.refused.insert(command);
+        }
+        if self.meter.is_interrupted() {
+            tell_losses(std::mem::take(&mut target.losses), &mut run.done);
+        }
+        let pause = pause?;
+        self.finish(target, run)?;
+        if let Some(pause) = pause {
+            pause.keep();
+            run.done.outcome = Ending::CutOver;
+        }
+        Ok(())
+    }
+
+    fn copy_snapshots(
+        &self,
+        source: &Server,
+        started: Vec<(Feed, Position)>,
+        target: &mut Target,
+        is_again: bool,
+        run: &mut Run,
+    ) -> Result<Vec<Feed>, TransferError> {
+        let keys = count_keys(source)?;
+        if is_again {
+            let mut histories = target.record.places.iter().zip(&started);
+            let has_restarted =
+                histories.any(|(place, (_, start))| place.history != start.history.0);
+            let may_empty =
+                self.options.existing == Existing::Replace && !run.done.resumed && run.copies == 0;
+            if keys == 0 && has_restarted && !may_empty {
+                return Err(TransferError::Refused(format!(
+                    "{source} has come back empty, so the target keeps what it has. If the target \
+                     should be emptied too, give --replace."
+                )));
+            }
+            let reason = match target.record.places.is_empty() {
+                true => "The target has no position to go on from",
+                false => "The source no longer has the target's position",
+            };
+            self.note_recopy(reason, run);
+        }
+        run.copies += 1;
+        let (mut copier, mut places) = (Copier::begin(target, self.meter, Some(keys))?, Vec::new());
+        for ((feed, position), url) in started.iter().zip(&source.primaries) {
+            places.push(copier.copy_snapshot(feed, *position, &url.to_string())?);
+        }
+        (run.done.counts, run.done.resumed) = (copier.finish()?, false);
+        (target.record.places, target.record.layout) = (places, source.layout());
+        target.save_now()?;
+        Ok(started.into_iter().map(|(feed, _)| feed).collect())
+    }
+
+    fn note_recopy(&self, reason: &str, run: &mut Run) {
+        let note =
+            format!("{reason}, so the keys of this migration are deleted there and copied again.");
+        self.meter.note(&note);
+        if !run.done.notes.contains(&note) {
+            run.done.notes.push(note);
+        }
+    }
+
+    /// Ends a copy at a moment that is as late as it can be.
+    fn conclude(&self, follower: &mut Follower, done: &mut Migrated) -> Result<(), TransferError> {
+        let has_caught_up = follower.catch_up()? && follower.catch_up()?;
+        follower.check_layout()?;
+        if !has_caught_up {
+            let keys = counted(follower.abandon_streams()? as u64, "key");
+            done.notes.push(format!(
+                "The source was too busy for the copy to end at one moment: it lacks the latest writes, \
+                 and {keys} came later than the rest. Use --cutover for an exact copy."
+            ));
+        }
+        Ok(())
+    }
+
+    fn scan(
+        &self,
+        server: LiveServer,
+        found: Found,
+        reply: &str,
+        run: &mut Run,
+    ) -> Result<(), TransferError> {
+        let refusal = format!(
+            "{} does not allow PSYNC ({})",
+            self.source,
+            reply.split(", with args").next().unwrap_or(reply)
+        );
+        if self.options.follows || self.options.cutover.is_some() {
+            return Err(TransferError::Refused(format!(
+                "{refusal}, so it cannot be followed. Copy it once without --follow and --cutover, then \
+                 stop its writers and run perdure verify --fix."
+            )));
+        }
+        self.copy_once(server, found, run)?;
+        run.done.notes.insert(
+            0,
+            format!(
+                "{refusal}, so this copy is no snapshot. To complete it, stop the writers and run perdure verify --fix."
+            ),
+        );
+        Ok(())
+    }
+
+    /// For a source that has no stream.
+    fn copy_once(
+        &self,
+        server: LiveServer,
+        found: Found,
+        run: &mut Run,
+    ) -> Result<(), TransferError> {
+        let progress = Progress::default();
+        let mut source = self.source.open(&progress)?.narrowed(&self.options.filter);
+        if matches!(found, Found::Data) && self.source.server().is_none() {
+            // What is there should not make way for a file that turns out to be unfit or damaged.
+            let (_, losses) = self.survey(&mut source, &server)?;
+            let unfit = losses.into_lists().0.into_iter().next();
+            unfit.filter(|_| !self.options.skips_unsupported).map_or(Ok(()), Err)?;
+        }
+        let mut target = self.claim(server, &found)?;
+        if matches!(found, Found::ThisJob) {
+            self.note_recopy("An earlier copy is unfinished", run);
+        }
+        run.copies += 1;
+        let expected_keys =
+            self.source.server().filter(|_| self.options.filter.passes_all()).map(count_keys);
+        let mut copier = Copier::begin(&mut target, self.meter, expected_keys.transpose()?)?;
+        source.read(&progress, &mut copier)?;
+        run.done.counts = copier.finish()?;
+        run.done.notes.extend(source.into_warnings());
+        self.finish(target, run)
+    }
+
+    fn finish(&self, mut target: Target, run: &mut Run) -> Result<(), TransferError> {
+        let evicted =
+            evicted_keys(&mut target.server)?.saturating_sub(run.evicted_keys.unwrap_or(0));
+        if evicted > 0 && self.options.cutover.is_none() {
+            target.record.places.clear();
+            target.save_now()?;
+            return Err(TransferError::Refused(format!(
+                "{} has evicted {} meanwhile. Raise its maxmemory, and run this command again.",
+                self.target,
+                counted(evicted, "key")
+            )));
+        }
+        target.finish()?;
+        tell_losses(target.losses, &mut run.done);
+        Ok(())
+    }
+
+    /// Reads the source through, to find what would be carried and what would not.
+    fn survey(
+        &self,
+        source: &mut Source,
+        server: &LiveServer,
+    ) -> Result<(Counts, Losses), TransferError> {
+        let (mut counts, mut losses) = (Counts::default(), Losses::default());
+        source.read(&Progress::default(), &mut |item: Item| {
+            if self.options.passes(item) {
+                let db = if let Item::Library(_) = item {
+                    0
+                } else {
+                    self.options.db_map.check(item.db())?
+                };
+                match server.check(item, db) {
+                    Ok(()) => counts.add(item),
+                    Err(TransferError::Uncarried(item)) => return Ok(losses.skip(item)),
+                    Err(error) => return Err(error),
+                }
+                losses.note_carried(item, server.dialects.for_item(item));
+            }
+            Ok(())
+        })?;
+        Ok((counts, losses))
+    }
+
+    /// Changes nothing, and does not make the source take a snapshot.
+    pub fn dry_run(&self, done: &mut Migrated) -> Result<(), TransferError> {
+        let (server, found) = self.inspect(self.source.server())?;
+        let mut source = self.source.open(&Progress::default())?.narrowed(&self.options.filter);
+        let losses;
+        (done.counts, losses) = self.survey(&mut source, &server)?;
+        if let Some(source) = self.source.server() {
+            let nodes = counted(source.primaries.len() as u64, "primary");
+            done.notes
+                .push(format!("The source speaks {}, and has {nodes}.", source.dialects.general));
+        }
+        let form = if server.takes_payloads {
+            "takes payloads"
+        } else {
+            "refuses RESTORE, so it would get plain commands"
+        };
+        done.notes.push(format!("The target speaks {}, and {form}.", server.dialects.general));
+        done.notes.extend(match (found, self.options.existing) {
+            (Found::Nothing, _) => None,
+            (Found::ThisJob, _) => Some(
+                "The target holds an unfinished run of this migration, which would go on.".into(),
+            ),
+            (Found::Data, Existing::Merge) => {
+                Some("The target's keys would stay, unless the source has the same names.".into())
+            }
+            (Found::Data, _) => {
+                Some("The target's keys that the filters cover would be deleted.".into())
+            }
+        });
+        tell_losses(losses, done);
+        done.outcome = Ending::DryRun;
+        Ok(())
+    }
+}
+
+fn tell_losses(losses: Losses, done: &mut Migrated) {
+    let (skipped, notes) = losses.into_lists();
+    done.skipped.extend(skipped.iter().map(ToString::to_string));
+    done.notes.extend(notes);
+}
+
+fn count_keys(source: &Server) -> Result<u64, TransferError> {
+    let mut keys = 0u64;
+    for url in &source.primaries {
+        keys = ask::key_counts(&mut Link::connect(url)?)?
+            .iter()
+            .fold(keys, |sum, it| sum.saturating_add(it.1));
+    }
+    Ok(keys)
+}
+
+fn evicted_keys(server: &mut LiveServer) -> Result<u64, TransferError> {
+    let stats = server.reader(0)?.info("stats")?;
+    Ok(info_field(&stats, "evicted_keys").and_then(|count| count.parse().ok()).unwrap_or(0))
+}

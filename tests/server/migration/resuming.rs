@@ -1,0 +1,175 @@
+//! Kills, cut links, lost positions and cutovers. `PERDURE_SEED` picks the moments.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use rustix::process::Signal;
+
+use super::{names, pair};
+use crate::support::migration::{Load, Migration, Wire, assert_same_content, migrate};
+use crate::support::verifying::write_huge;
+use crate::support::{Server, from_env};
+use crate::{for_each, quick};
+
+/// Writes that show if one is lost or doubled. `RESTORE` keeps a busy list in need of a new copy.
+fn counting(source: &Server) -> Load {
+    Load::start(source, |client, round| {
+        let (counter, push) =
+            (format!("INCR counter:{}", round % 50), format!("RPUSH log {round}"));
+        let writes = [
+            "INCR total",
+            &counter,
+            &push,
+            "LPUSH ring 1",
+            "LMOVE ring other LEFT RIGHT",
+            "LMOVE other ring LEFT RIGHT",
+        ];
+        client.try_pipeline(&writes)?;
+        if round % 40 == 0 {
+            let payload = client.try_call(&["DUMP", "ring"])?;
+            client.try_call(&[&b"RESTORE"[..], b"ring", b"0", payload.bytes(), b"REPLACE"])?;
+        }
+        sleep(Duration::from_micros(500));
+        Ok(())
+    })
+}
+
+fn moments() -> impl FnMut(u64) {
+    let seed = from_env("PERDURE_SEED").unwrap_or_else(|| fastrand::u64(..));
+    println!("PERDURE_SEED={seed}");
+    let mut random = fastrand::Rng::with_seed(seed);
+    move |max_ms| sleep(Duration::from_micros(random.u64(..max_ms * 1000)))
+}
+
+#[test]
+fn a_kill_at_any_moment_loses_and_doubles_nothing() {
+    let ((source, target), mut wait) = (pair(), moments());
+    for_each(&mut source.client(), 0..3000, |n| format!("RPUSH list:{n} {n}"));
+    let load = counting(&source);
+    for _ in 0..4 {
+        let _copying = Migration::start(&source, &target, "--follow --rate 10000");
+        wait(300);
+    }
+    Migration::start(&source, &target, "--follow").wait_for_a_write(&source, &target);
+    Migration::start(&source, &target, "--follow").wait_for("In step");
+    let copies = source.syncs().0;
+    for round in 0..24 {
+        let mut following = Migration::start(&source, &target, "--follow");
+        if round % 3 > 0 {
+            following.wait_for("Going on");
+        }
+        wait(120);
+    }
+    let rounds = load.stop();
+    let report = migrate(&source, &target, "--json").exits(0).json();
+    assert_eq!((report["resumed"].as_bool(), source.syncs().0), (Some(true), copies));
+    assert_eq!(target.client().ok("GET total").text(), rounds.to_string());
+    assert_same_content(&source, &target);
+}
+
+#[test]
+fn cut_links_and_a_crashed_target_lose_and_double_nothing() {
+    let (source, mut target, mut wait) = (pair().0, quick().keeping_port().start(), moments());
+    let (wires, load) = ([Wire::to(&source), Wire::to(&target)], counting(&source));
+    let ends = format!("{} {}", wires[0].url, wires[1].url);
+    let mut following = Migration::with_arguments(&format!("{ends} --follow"));
+    following.wait_for("In step");
+    for round in 0..7 {
+        wait(60);
+        if round == 3 {
+            target.kill_and_restart()
+        } else {
+            wires[round % 2].cut()
+        }
+        following.wait_for_a_write(&source, &target);
+    }
+    load.stop();
+    Migration::with_arguments(&ends).exits(0);
+    assert!(following.exits(2).contains("another run"));
+    assert_eq!(source.syncs().0, 1);
+    assert_same_content(&source, &target);
+}
+
+#[test]
+fn a_frozen_run_that_wakes_after_another_has_taken_over_writes_nothing() {
+    let (source, target) = pair();
+    let (load, mut frozen) = (counting(&source), Migration::start(&source, &target, "--follow"));
+    frozen.wait_for("In step");
+    frozen.signal(Signal::STOP);
+    load.wait_for_rounds(100);
+    let mut following = Migration::start(&source, &target, "--follow");
+    following.wait_for_a_write(&source, &target);
+    frozen.signal(Signal::CONT);
+    assert!(frozen.exits(2).contains("another run has taken over"));
+    load.stop();
+    migrate(&source, &target, "").exits(0);
+    assert_same_content(&source, &target);
+}
+
+#[test]
+fn a_command_that_fails_on_the_target_has_its_keys_copied() {
+    let (source, target) = pair();
+    let mut client = source.client();
+    write_huge(&mut client);
+    client.pipeline(&["SET number 5", "SADD set a"]);
+    let mut following = Migration::start(&source, &target, "--follow");
+    following.wait_for("In step");
+    target.client().pipeline(&["SET number spoilt", "SET set spoilt", "SET huge:list spoilt"]);
+    #[rustfmt::skip]
+    client.pipeline(&[
+        "MULTI", "INCR fine", "INCR number", "COPY number copy", "SADD set b", "RPUSH huge:list last",
+        "INCR fine", "EXEC",
+    ]);
+    following.wait_for_a_write(&source, &target);
+    drop(following);
+    migrate(&source, &target, "").exits(0);
+    assert_same_content(&source, &target);
+}
+
+#[test]
+fn a_lost_position_means_a_new_copy_unless_the_source_is_empty() {
+    let (mut source, target) =
+        (quick().set("appendonly", "no").keeping_port().start(), quick().start());
+    source.client().pipeline(&["SET kept 1", "SET deleted 1"]);
+    Migration::start(&source, &target, "--follow").wait_for("In step");
+    source.kill();
+    source.files().iter().for_each(|file| std::fs::remove_file(file).unwrap());
+    source.start();
+    assert!(migrate(&source, &target, "").exits(2).stderr.contains("come back empty"));
+    assert!(names(&target, 0).contains(&"deleted".into()));
+    source.client().ok("SET kept 2");
+    let report = migrate(&source, &target, "").exits(0).text();
+    assert!(report.contains("no longer has the target's position"), "{report}");
+    assert_same_content(&source, &target);
+}
+
+#[test]
+fn a_cutover_leaves_the_source_paused_and_the_target_equal() {
+    let (source, target) = pair();
+    let load = counting(&source);
+    load.wait_for_rounds(50);
+    let report = migrate(&source, &target, "--cutover").exits(0).text();
+    assert!(report.contains("Switch your clients") && !report.contains("Fixed"), "{report}");
+    assert_same_content(&source, &target);
+    let mut writer = source.client();
+    writer.send("SET late 1");
+    assert!(writer.is_silent_for(Duration::from_millis(100)));
+    source.client().ok("CLIENT UNPAUSE");
+    load.wait_for_rounds(1);
+}
+
+#[test]
+fn a_cutover_that_fails_lets_the_source_go_on_and_can_be_repeated() {
+    let (source, target) = pair();
+    let load = counting(&source);
+    let mut following = Migration::start(&source, &target, "--follow");
+    following.wait_for("In step");
+    // Only the verification reads values from the target.
+    target.client().ok("ACL SETUSER default -dump");
+    let refusal = migrate(&source, &target, "--cutover").exits(2).stderr;
+    assert!(refusal.contains("called off"), "{refusal}");
+    load.wait_for_rounds(20);
+    target.client().ok("ACL SETUSER default +dump");
+    migrate(&source, &target, "--cutover").exits(0);
+    assert_same_content(&source, &target);
+}

@@ -1,0 +1,182 @@
+//! Runs `perdure migrate` in the background, under load and over links that can be cut.
+
+use std::fs::{self, File};
+use std::io;
+use std::net::{Ipv4Addr, Shutdown, TcpStream};
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::NamedTempFile;
+
+use super::tool::{Ran, tool};
+use super::verifying::url;
+use super::{Client, Content, Server, listen, wait_until};
+
+/// Runs a migration to its end.
+pub fn migrate(source: &Server, target: &Server, options: &str) -> Ran {
+    tool(&target.home(), &format!("migrate {} {} {options}", url(source), url(target)))
+}
+
+/// That the target has nothing more also shows that no bookkeeping is left.
+#[track_caller]
+pub fn assert_same_content(source: &Server, target: &Server) {
+    let [expected, found] = [source, target].map(|server| Content::read(server.client()));
+    assert!(expected.key_count() > 0, "there is nothing to compare");
+    assert_eq!(expected.difference(&found, 0), None);
+}
+
+/// A running `perdure migrate`, which is killed when dropped.
+pub struct Migration {
+    process: Child,
+    output: NamedTempFile,
+}
+
+impl Migration {
+    pub fn start(source: &Server, target: &Server, options: &str) -> Self {
+        Self::with_arguments(&format!("{} {} {options}", url(source), url(target)))
+    }
+
+    pub fn with_arguments(line: &str) -> Self {
+        let output = NamedTempFile::new().expect("a temporary file");
+        let open = || File::options().append(true).open(output.path()).expect("it was just made");
+        let mut command = Command::new(env!("CARGO_BIN_EXE_perdure"));
+        command.arg("migrate").args(line.split_whitespace()).stdout(open()).stderr(open());
+        Self { process: command.spawn().expect("the binary runs"), output }
+    }
+
+    /// All that it has printed.
+    pub fn output(&self) -> String {
+        fs::read_to_string(self.output.path()).expect("it is text")
+    }
+
+    #[track_caller]
+    pub fn wait_until(&mut self, what: &str, mut condition: impl FnMut() -> bool) {
+        wait_until(what, || {
+            let has_ended = self.process.try_wait().expect("it is a child").is_some();
+            let holds = condition();
+            assert!(holds || !has_ended, "it ended before {what}:\n{}", self.output());
+            holds
+        });
+    }
+
+    #[track_caller]
+    pub fn wait_for(&mut self, text: &str) {
+        let path = PathBuf::from(self.output.path());
+        self.wait_until(text, || fs::read_to_string(&path).is_ok_and(|it| it.contains(text)));
+    }
+
+    /// Waits until a write to the source has reached the target, and with it all before it.
+    #[track_caller]
+    pub fn wait_for_a_write(&mut self, source: &Server, target: &Server) {
+        let (count, mut reader) = (source.client().ok("INCR beacon").integer(), target.client());
+        self.wait_until("a write arrives", || {
+            reader.ok("GET beacon").as_bytes() == Some(count.to_string().as_bytes())
+        });
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process), signal).expect("it is running");
+    }
+
+    /// Waits for its end, and returns all that it has printed.
+    #[track_caller]
+    pub fn exits(mut self, code: i32) -> String {
+        wait_until("the migration ends", || self.process.try_wait().expect("a child").is_some());
+        let (status, output) = (self.process.wait().expect("it has ended"), self.output());
+        assert_eq!(status.code(), Some(code), "{output}");
+        output
+    }
+}
+
+impl Drop for Migration {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+        if thread::panicking() {
+            eprintln!("The migration printed:\n{}", self.output());
+        }
+    }
+}
+
+/// Calls a function over and over on a thread of its own, until it fails or this is dropped.
+pub struct Load {
+    is_stopped: Arc<AtomicBool>,
+    rounds: Arc<AtomicU64>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Load {
+    pub fn start(
+        server: &Server,
+        mut round: impl FnMut(&mut Client, u64) -> io::Result<()> + Send + 'static,
+    ) -> Self {
+        let (is_stopped, rounds) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicU64::new(0)));
+        let (mut client, stop, count) = (server.client(), is_stopped.clone(), rounds.clone());
+        let thread = thread::spawn(move || {
+            while !stop.load(Relaxed) && round(&mut client, count.load(Relaxed)).is_ok() {
+                count.fetch_add(1, Relaxed);
+            }
+        });
+        Self { is_stopped, rounds, thread: Some(thread) }
+    }
+
+    #[track_caller]
+    pub fn wait_for_rounds(&self, more: u64) {
+        let goal = self.rounds.load(Relaxed) + more;
+        wait_until("the load has gone on", || self.rounds.load(Relaxed) >= goal);
+    }
+
+    /// Waits for the round that is running, and returns how many there were.
+    pub fn stop(mut self) -> u64 {
+        self.is_stopped.store(true, Relaxed);
+        self.thread.take().expect("it is stopped once").join().expect("the load does not panic");
+        self.rounds.load(Relaxed)
+    }
+}
+
+impl Drop for Load {
+    fn drop(&mut self) {
+        self.is_stopped.store(true, Relaxed);
+    }
+}
+
+/// Carries any number of connections to a server.
+pub struct Wire {
+    pub url: String,
+    streams: Arc<Mutex<Vec<TcpStream>>>,
+}
+
+impl Wire {
+    pub fn to(server: &Server) -> Self {
+        let ((listener, port), server_port) = (listen(), server.port());
+        let streams = Arc::new(Mutex::new(Vec::new()));
+        let open = Arc::downgrade(&streams);
+        thread::spawn(move || {
+            while let (Ok((near, _)), Some(open)) = (listener.accept(), open.upgrade()) {
+                let Ok(far) = TcpStream::connect((Ipv4Addr::LOCALHOST, server_port)) else {
+                    continue;
+                };
+                for (from, to) in [(&near, &far), (&far, &near)] {
+                    let [mut from, mut to] = [from, to].map(|it| it.try_clone().expect("a socket"));
+                    let _ = to.set_nodelay(true);
+                    thread::spawn(move || {
+                        let _ = io::copy(&mut from, &mut to);
+                        let _ = to.shutdown(Shutdown::Write);
+                    });
+                }
+                open.lock().expect("no thread panics").push(near);
+            }
+        });
+        Self { url: format!("redis://127.0.0.1:{port}"), streams }
+    }
+
+    /// Breaks the connections that are open. What is on its way to the server still gets there.
+    pub fn cut(&self) {
+        for stream in self.streams.lock().expect("no thread panics").drain(..) {
+            let _ = stream.shutdown(Shutdown::Both);
+        }
+    }
+}
