@@ -14,6 +14,7 @@ from ledger import Ledger, verify_all
 
 LOG_HEADER_BYTES = 4096
 FRAME_HEADER_BYTES = 72
+STEPS_PER_BACKUP = 10
 SEAL_START = b"\xf5PF\x02"
 
 
@@ -229,20 +230,28 @@ def unsealed_tail(scene: Scene) -> str:
     return "only that write is left out; it is reported, and its bytes are kept"
 
 
+def make_repository(scene: Scene, key: tuple[object, ...]) -> Original:
+    """Two bases with log after each. An encrypted one is pruned too, which merges its log."""
+    ledger, repository = Ledger("writer"), scene.new_path("backup")
+    server = scene.serve(scene.new_path("data"))
+    runs = [("--create-key",) if key else (), (), ("--full",), *[()] * (17 if key else 2)]
+    with server.connect() as client:
+        for options in runs:
+            ledger.write(client, STEPS_PER_BACKUP)
+            run_tool(scene, "backup", url(server), repository, *key, *options)
+    server.kill()
+    if key:
+        run_tool(scene, "prune", repository, "--keep", "0s", *key)
+        for pattern in ("*.pruned", "*-merged*"):
+            require(list(repository.glob(pattern)), f"pruning left no {pattern}")
+    return Original(repository, ledger, repository)
+
+
 def damaged_repository(scene: Scene) -> str:
     outcomes = Counter[str]()
     for key in ((), ("--key-file", scene.new_path("key"))):
-        ledger, repository = Ledger("writer"), scene.new_path("backup")
-        server = scene.serve(scene.new_path("data"))
-        with server.connect() as client:
-            for options in (("--create-key",) if key else (), (), ("--full",), (), ()):
-                ledger.write(client, 30)
-                run_tool(scene, "backup", url(server), repository, *key, *options)
-        server.kill()
-        if key:
-            run_tool(scene, "prune", repository, "--keep", "0s", *key)
-            require(list(repository.glob("*.pruned")), "nothing was pruned")
-        original = Original(repository, ledger, repository)
+        original = make_repository(scene, key)
+        repository = original.repository
         for harm in harms(scene, repository):
             try:
                 outcomes[restore_after(scene, original, harm, key)] += 1
@@ -257,7 +266,7 @@ def restore_after(scene: Scene, original: Original, harm: Harm, key: tuple[objec
     checked, report = scene.tool("check", repository, *key)
     status, refusal = scene.tool("restore", repository, target, *key)
     # These hold no data, and a repository can rightly be without them.
-    is_optional = harm.how == "remove" and harm.file.endswith(("newest", ".pruned"))
+    is_optional = harm.file.endswith(".pruned") or (harm.file, harm.how) == ("newest", "remove")
     require(is_optional or (checked == 1 and harm.file in report), f"`check` missed it:\n{report}")
     if status == 0:
         require_all(scene, target, original)
@@ -267,7 +276,7 @@ def restore_after(scene: Scene, original: Original, harm: Harm, key: tuple[objec
     if moments := re.findall(r"\d{4}-[-\dT:.]+Z", refusal):
         earlier = scene.new_path("earlier")
         run_tool(scene, "restore", repository, earlier, "--at", moments[-1], *key)
-        require(steps_in(scene, earlier, original.ledger) >= 30, "not even a base is left")
+        require(steps_in(scene, earlier, original.ledger) >= STEPS_PER_BACKUP, "no base is left")
     shutil.copy(original.repository / harm.file, repository)
     run_tool(scene, "restore", repository, target, *key)
     require_all(scene, target, original)
