@@ -7,7 +7,7 @@ const SLOW_NS_PER_BYTE: u128 = 5;
 /// The time for a smaller group says more about the disk's latency than about its bandwidth.
 const LARGE_GROUP_BYTES: usize = if cfg!(test) { 3000 } else { 512 << 10 };
 /// A quick disk has slow moments too.
-const MIN_SLOW_GROUPS: u32 = if cfg!(test) { 0 } else { 8 };
+const MIN_SLOW_GROUPS: u32 = 8;
 /// A larger payload is stored as it is, since the buffer for compressing it would stay allocated.
 const MAX_PAYLOAD_BYTES: usize = 2 << 20;
 
@@ -23,8 +23,8 @@ pub struct Compression {
 
 impl Compression {
     pub fn start_group(&mut self, payload_bytes: usize) {
-        let is_slow = (MIN_SLOW_GROUPS..).contains(&self.slow_groups);
-        self.is_on = is_slow && payload_bytes >= LARGE_GROUP_BYTES;
+        // A simulation must not depend on real time.
+        self.is_on = (cfg!(test) || self.is_disk_slow()) && payload_bytes >= LARGE_GROUP_BYTES;
         (self.stored_bytes, self.time_spent) = (0, Duration::ZERO);
     }
 
@@ -53,5 +53,28 @@ impl Compression {
         } else if self.stored_bytes >= LARGE_GROUP_BYTES {
             self.slow_groups = self.slow_groups.saturating_add(1);
         }
+    }
+
+    fn is_disk_slow(&self) -> bool {
+        self.slow_groups >= MIN_SLOW_GROUPS
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_run_of_large_slow_groups_shows_a_slow_disk() {
+        let mut compression = Compression::default();
+        let mut write = |bytes, ns_per_byte: u64| {
+            compression.start_group(0);
+            compression.apply(&vec![0; bytes]);
+            compression.end_group(Duration::from_nanos(bytes as u64 * ns_per_byte));
+            compression.is_disk_slow()
+        };
+        assert!(!(0..100).any(|_| write(LARGE_GROUP_BYTES - 1, 100)));
+        assert_eq!((1..100).find(|_| write(LARGE_GROUP_BYTES, 10)), Some(MIN_SLOW_GROUPS));
+        assert!(!write(LARGE_GROUP_BYTES, 1));
     }
 }

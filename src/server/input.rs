@@ -67,11 +67,13 @@ impl Input {
         source.start += bytes;
     }
 
-    /// Waits for bytes, and takes what has arrived. The buffer grows only with that.
+    /// Waits for bytes, and takes what has arrived, up to a small part of `max_unread_bytes`. The
+    /// buffer grows only with that.
     pub async fn receive(
         &mut self,
         socket: &mut (impl AsyncRead + Unpin),
         buffers: &Buffers,
+        max_unread_bytes: usize,
     ) -> io::Result<()> {
         let Unread { bytes, start } = &mut self.received;
         if *start == bytes.len() {
@@ -83,6 +85,7 @@ impl Input {
                 bytes.shrink_to_fit();
             }
         }
+        let mut socket = socket.take((max_unread_bytes / 16).clamp(1, MAX_READ_BYTES) as u64);
         let mut read_bytes = 0;
         std::future::poll_fn(|context| {
             loop {
@@ -96,7 +99,7 @@ impl Input {
                     Poll::Ready(Ok(len)) => {
                         read_bytes += len;
                         // A short read has most likely emptied the socket.
-                        if len < MIN_READ_BYTES || read_bytes >= MAX_READ_BYTES {
+                        if len < MIN_READ_BYTES || socket.limit() == 0 {
                             return Poll::Ready(Ok(()));
                         }
                     }

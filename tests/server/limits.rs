@@ -99,6 +99,15 @@ fn a_client_that_queues_too_much_is_told_why_it_is_closed() {
 }
 
 #[test]
+fn a_stream_of_small_requests_is_not_read_past_the_limits_on_input() {
+    let server = quick().set("requirepass", "word").set("client-query-buffer-limit", "1mb").start();
+    let (mut client, count) = (server.client(), 300);
+    let set = format!("SET key {}\r\n", "x".repeat(20_000));
+    client.write(format!("AUTH word\r\n{}", set.repeat(count)).as_bytes());
+    assert!((0..=count).all(|_| !client.read().is_error()));
+}
+
+#[test]
 fn a_key_is_watched_once_and_from_the_first_time() {
     let (server, mut client) = connected();
     client.ok("WATCH key key");

@@ -223,6 +223,7 @@ impl Connection<'_> {
             after_other_ready_tasks().await;
         }
         let (mut sent, mut received_more, mut has_stalled) = (0, false, false);
+        let (buffers, limit) = (&self.server.buffers, self.input_limit());
         loop {
             let (bytes, writer, bell) = (&self.reply.bytes, &mut self.writer, self.bell);
             let write = std::future::poll_fn(|context| {
@@ -239,7 +240,7 @@ impl Connection<'_> {
             tokio::select! {
                 biased;
                 written = write => break written?,
-                received = self.input.receive(&mut self.reader, &self.server.buffers), if !self.input.has_ended => received?,
+                received = self.input.receive(&mut self.reader, buffers, limit), if !self.input.has_ended => received?,
             }
             self.check_input_size()?;
             received_more = true;
@@ -275,16 +276,17 @@ impl Connection<'_> {
     }
 
     async fn receive(&mut self) -> io::Result<()> {
-        self.input.receive(&mut self.reader, &self.server.buffers).await?;
+        let limit = self.input_limit();
+        self.input.receive(&mut self.reader, &self.server.buffers, limit).await?;
         self.check_input_size()
     }
 
+    fn input_limit(&self) -> usize {
+        if self.session.authenticated { self.max_input_bytes } else { MAX_UNAUTHENTICATED_BYTES }
+    }
+
     fn check_input_size(&self) -> io::Result<()> {
-        let limit = if self.session.authenticated {
-            self.max_input_bytes
-        } else {
-            MAX_UNAUTHENTICATED_BYTES
-        };
+        let limit = self.input_limit();
         if self.input.len() + self.session.queued_bytes() > limit {
             tracing::warn!(
                 "Closing client {}, whose waiting requests passed {limit} bytes (client-query-buffer-limit)",

@@ -14,6 +14,7 @@ use crate::interop::Dialect;
 use crate::resp::Limits;
 use crate::resp::number::parse_i64;
 use crate::server::Server;
+use crate::server::buffers::OWN_BYTES;
 use crate::server::input::Input;
 use crate::store::{Feed, FeedError};
 
@@ -256,7 +257,7 @@ impl<'a> Attached<'a> {
             if used_bytes > 0 {
                 continue;
             }
-            let received = input.receive(reader, &self.server.buffers);
+            let received = input.receive(reader, &self.server.buffers, OWN_BYTES);
             match tokio::time::timeout(super::TICK * 5, received).await {
                 Ok(received) => {
                     received?;
