@@ -11,10 +11,13 @@ impl Config {
         let mut found: Vec<(String, Vec<u8>)> = Vec::new();
         for pattern in patterns {
             let lowercase = pattern.to_ascii_lowercase();
+            let is_plain = !pattern.iter().any(|byte| b"*?[\\".contains(byte));
+            let matches = |name: &&str| match is_plain {
+                true => lowercase == name.as_bytes(),
+                false => glob::matches(&lowercase, name.as_bytes()),
+            };
             for setting in SETTINGS {
-                for name in
-                    setting.names().filter(|name| glob::matches(&lowercase, name.as_bytes()))
-                {
+                for name in setting.names().filter(matches) {
                     if found.iter().any(|(earlier, _)| earlier.eq_ignore_ascii_case(name)) {
                         continue;
                     }

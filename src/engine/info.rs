@@ -50,7 +50,8 @@ impl Info {
         let (all, default) =
             (asked("all") || asked("everything"), wanted.is_empty() || asked("default"));
         let is_wanted = |title| all || asked(title) || (default && !ON_REQUEST.contains(&title));
-        Self { sections: TITLES.map(|title| is_wanted(title).then(|| format!("# {title}\r\n"))) }
+        let start = |title| String::with_capacity(1024) + "# " + title + "\r\n";
+        Self { sections: TITLES.map(|title| is_wanted(title).then(|| start(title))) }
     }
 
     /// `None` if the section was not asked for, so that its figures need not be gathered.
@@ -65,8 +66,13 @@ impl Info {
 
 impl Fields<'_> {
     pub fn add(&mut self, name: impl Display, value: impl Display) -> &mut Self {
-        let value = value.to_string().replace(['\r', '\n'], " ");
-        write!(self.0, "{name}:{value}\r\n").expect("a string takes any text");
+        let start = self.0.len();
+        write!(self.0, "{name}:{value}").expect("a string takes any text");
+        if memchr::memchr2(b'\r', b'\n', &self.0.as_bytes()[start..]).is_some() {
+            let line = self.0.split_off(start);
+            self.0.push_str(&line.replace(['\r', '\n'], " "));
+        }
+        self.0.push_str("\r\n");
         self
     }
 

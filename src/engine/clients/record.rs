@@ -212,9 +212,10 @@ impl Record {
             ("tot-net-out", &traffic.output_bytes),
             ("tot-cmds", &traffic.commands),
         ];
-        let mut line = format!("id={}", self.id);
+        let mut line = String::with_capacity(512) + "id=" + itoa::Buffer::new().format(self.id);
         for (name, value) in fields {
-            write!(line, " {name}={value}").expect("a string takes any text");
+            line.extend([" ", name, "="]);
+            write!(line, "{value}").expect("a string takes any text");
         }
         line
     }

@@ -1,11 +1,13 @@
 //! COMMAND: describes the table to clients, which use it to find the keys of a request.
 
+use std::sync::LazyLock;
+
 use crate::engine::args::Keyword;
 use crate::engine::catalogue;
 use crate::engine::command::InTransaction;
 use crate::engine::{Access, Args, Call, Command, Error, Keys, Outcome, lua, table};
 use crate::resp::number::parse_i64;
-use crate::resp::{Reply, glob};
+use crate::resp::{Protocol, Reply, glob};
 
 pub const COMMANDS: &[Command] = &[Command {
     subcommands: &[
@@ -19,6 +21,18 @@ pub const COMMANDS: &[Command] = &[Command {
     ],
     ..Command::control("command", -1, info)
 }];
+
+/// What COMMAND INFO says in RESP2 and RESP3, by `Command::id`. Many clients ask as they connect.
+static DESCRIPTIONS: LazyLock<Vec<[Vec<u8>; 2]>> = LazyLock::new(|| {
+    let in_protocol = |command, protocol| {
+        let mut reply = Reply { protocol, ..Reply::default() };
+        describe(&mut reply, command);
+        reply.bytes
+    };
+    table::every()
+        .map(|it| [Protocol::Resp2, Protocol::Resp3].map(|protocol| in_protocol(it, protocol)))
+        .collect()
+});
 
 impl Call<'_> {
     /// The reply to a HELP subcommand, from the summaries of the others.
@@ -52,7 +66,10 @@ fn info(call: &mut Call, args: Args) -> Outcome {
     call.reply.array(commands.len());
     for command in commands {
         match command {
-            Some(command) => describe(call.reply, command),
+            Some(command) => {
+                let description = &DESCRIPTIONS[command.id][usize::from(call.reply.is_resp3())];
+                call.reply.bytes.extend_from_slice(description)
+            }
             None => call.reply.null(),
         }
         call.check_reply_bytes(call.reply.bytes.len() - start)?;
