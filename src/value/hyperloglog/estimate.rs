@@ -30,17 +30,28 @@ fn murmur64a(bytes: &[u8]) -> u64 {
     fold(multiply(fold(hash)))
 }
 
-/// Otmar Ertl's improved estimator, which needs no separate correction for small or large sets.
-pub fn cardinality(registers: &[u8; REGISTERS]) -> u64 {
-    const ALPHA: f64 = 0.5 / std::f64::consts::LN_2;
-    // Four tallies, because neighbours are often equal and would wait on one counter.
-    let mut tallies = [[0u32; 64]; 4];
-    for ranks in registers.as_chunks::<4>().0 {
-        for (tally, rank) in tallies.iter_mut().zip(ranks) {
-            tally[usize::from(rank & 63)] += 1;
+/// How many registers have each rank.
+pub type Tally = [u32; 64];
+
+pub fn tally(registers: &[u8; REGISTERS]) -> Tally {
+    // Several tallies, because neighbours are often equal and would wait on one counter.
+    let mut tallies = [[0u32; 256]; 8];
+    for ranks in registers.as_chunks::<8>().0 {
+        if *ranks == [0; 8] {
+            tallies[0][0] += 8;
+            continue;
+        }
+        for (tally, &rank) in tallies.iter_mut().zip(ranks) {
+            tally[usize::from(rank)] += 1;
         }
     }
-    let with_rank = |rank: usize| f64::from(tallies.iter().map(|tally| tally[rank]).sum::<u32>());
+    std::array::from_fn(|rank| tallies.iter().map(|tally| tally[rank]).sum())
+}
+
+/// Otmar Ertl's improved estimator, which needs no separate correction for small or large sets.
+pub fn cardinality(tally: &Tally) -> u64 {
+    const ALPHA: f64 = 0.5 / std::f64::consts::LN_2;
+    let with_rank = |rank: usize| f64::from(tally[rank]);
     let all = REGISTERS as f64;
     let saturated = all * tau((all - with_rank(RANK_BITS + 1)) / all);
     let ranked = (1..=RANK_BITS).rev().fold(saturated, |sum, rank| (sum + with_rank(rank)) * 0.5);

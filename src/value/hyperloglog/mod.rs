@@ -18,7 +18,7 @@ use std::ops::Range;
 
 pub use self_test::self_test;
 
-use super::string::StrView;
+use super::string::{Str, StrView};
 
 const INDEX_BITS: u32 = 14;
 const REGISTERS: usize = 1 << INDEX_BITS;
@@ -57,12 +57,26 @@ impl Registers {
     }
 
     pub fn count(&self) -> u64 {
-        estimate::cardinality(&self.0)
+        estimate::cardinality(&estimate::tally(&self.0))
     }
 
     pub fn values(&self) -> &[u8] {
         &*self.0
     }
+}
+
+/// As `Sketch::add`, in place, for a string that holds a dense sketch.
+pub fn add_to_dense(string: &mut Str, element: &[u8]) -> bool {
+    let (index, rank) = estimate::place(element);
+    let (at, mut four) = (HEADER_BYTES + index / 4 * 3, [0; 3]);
+    string.view().read(at, &mut four);
+    let rises = dense::get(&four, index % 4) < rank;
+    if rises {
+        dense::set(&mut four, index % 4, rank);
+        string.write(at, &four);
+        string.set_bits(8 * (COUNT_AT.end as u64 - 1), 1, 1);
+    }
+    rises
 }
 
 impl Default for Sketch<'_> {
@@ -116,8 +130,15 @@ impl<'a> Sketch<'a> {
 
     /// Takes on the registers of a union that includes this sketch.
     pub fn absorb(&mut self, union: &Registers, sparse_max_bytes: usize) -> Result<(), Corrupt> {
-        for (index, &rank) in union.0.iter().enumerate().filter(|(_, rank)| **rank > 0) {
-            self.raise(index, rank, sparse_max_bytes)?;
+        let eights = union.0.as_chunks::<8>().0.iter().enumerate().filter(|(_, it)| **it != [0; 8]);
+        for (index, rank) in eights.flat_map(|(at, &ranks)| (at * 8..).zip(ranks)) {
+            if self.is_dense() {
+                dense::pack(&union.0, &mut self.0.to_mut()[HEADER_BYTES..]);
+                break;
+            }
+            if rank > 0 {
+                self.raise(index, rank, sparse_max_bytes)?;
+            }
         }
         self.mark_count_stale();
         Ok(())
@@ -150,7 +171,8 @@ impl<'a> Sketch<'a> {
         }
         let mut bytes = self.0[..HEADER_BYTES].to_vec();
         bytes[FORM_AT] = DENSE;
-        bytes.extend(dense::pack(&self.registers()?.0));
+        bytes.resize(HEADER_BYTES + dense::BYTES, 0);
+        dense::pack(&self.registers()?.0, &mut bytes[HEADER_BYTES..]);
         self.0 = bytes.into();
         Ok(true)
     }
@@ -163,7 +185,10 @@ impl<'a> Sketch<'a> {
 
     /// Counts, and keeps the result in the header.
     pub fn refresh_count(&mut self) -> Result<u64, Corrupt> {
-        let count = self.registers()?.count();
+        let count = match self.is_dense() {
+            true => self.registers()?.count(),
+            false => estimate::cardinality(&sparse::tally(self.body())?),
+        };
         self.0.to_mut()[COUNT_AT].copy_from_slice(&count.to_le_bytes());
         Ok(count)
     }

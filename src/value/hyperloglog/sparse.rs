@@ -11,6 +11,7 @@
 
 use std::ops::Range;
 
+use super::estimate::Tally;
 use super::{Corrupt, REGISTERS};
 
 pub const MAX_RANK: u8 = 32;
@@ -65,17 +66,33 @@ pub fn empty() -> impl Iterator<Item = u8> {
     Run { rank: 0, len: REGISTERS }.encode()
 }
 
+/// Shows `visit` the rank and the registers of each run, as long as the runs are sound.
+#[inline]
+fn for_each_run(body: &[u8], mut visit: impl FnMut(u8, Range<usize>)) -> Result<(), Corrupt> {
+    let (mut index, mut read_bytes) = (0, 0);
+    for (run, place) in runs(body) {
+        if index + run.len > REGISTERS {
+            return Err(Corrupt);
+        }
+        visit(run.rank, index..index + run.len);
+        (index, read_bytes) = (index + run.len, place.end);
+    }
+    if index == REGISTERS && read_bytes == body.len() { Ok(()) } else { Err(Corrupt) }
+}
+
 /// Raises each of `registers` to its value in `body`.
 pub fn raise_all(body: &[u8], registers: &mut [u8; REGISTERS]) -> Result<(), Corrupt> {
-    let (mut rest, mut read_bytes) = (registers.as_mut_slice(), 0);
-    for (run, place) in runs(body) {
-        let covered = rest.split_off_mut(..run.len).ok_or(Corrupt)?;
-        if run.rank > 0 {
-            covered.iter_mut().for_each(|rank| *rank = run.rank.max(*rank));
+    for_each_run(body, |rank, covered| {
+        if rank > 0 {
+            registers[covered].iter_mut().for_each(|it| *it = rank.max(*it));
         }
-        read_bytes = place.end;
-    }
-    if rest.is_empty() && read_bytes == body.len() { Ok(()) } else { Err(Corrupt) }
+    })
+}
+
+pub fn tally(body: &[u8]) -> Result<Tally, Corrupt> {
+    let mut tally = [0; _];
+    for_each_run(body, |rank, covered| tally[usize::from(rank)] += covered.len() as u32)?;
+    Ok(tally)
 }
 
 /// The runs as PFDEBUG DECODE shows them.

@@ -7,7 +7,7 @@ use crate::config::Encodings;
 use crate::engine::args::Keyword;
 use crate::engine::{Args, Call, Command, Error, Keys, Outcome};
 use crate::keyspace::{Edit, Keyspace};
-use crate::value::hyperloglog::{Corrupt, Registers, Sketch, self_test};
+use crate::value::hyperloglog::{Corrupt, Registers, Sketch, add_to_dense, self_test};
 use crate::value::string::Str;
 
 pub const COMMANDS: &[Command] = &[
@@ -66,11 +66,17 @@ fn edit(
 }
 
 fn pfadd(call: &mut Call, args: Args) -> Outcome {
-    let changed = edit(call, args[1], |sketch, limit| {
-        args[2..]
-            .iter()
-            .try_fold(false, |changed, element| Ok(sketch.add(element, limit)? | changed))
-    })?;
+    let (key, mut elements) = (args[1], args[2..].iter());
+    let changed = if open(call.db, key)?.is_some_and(|sketch| sketch.is_dense()) {
+        call.db.update(key, |string: &mut Str| {
+            let changed = elements.filter(|element| add_to_dense(string, element)).count() > 0;
+            Ok::<_, Error>(Edit::changed_if(changed, changed))
+        })?
+    } else {
+        edit(call, key, |sketch, limit| {
+            elements.try_fold(false, |changed, element| Ok(sketch.add(element, limit)? | changed))
+        })?
+    };
     call.reply.integer(changed);
     Ok(())
 }
