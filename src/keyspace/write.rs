@@ -10,6 +10,8 @@ use crate::value::{Kind, Layout, Owned, Paged, Value, ValueRef};
 
 /// Freeing less than this at once is quicker than handing it to another thread.
 const GARBAGE_BYTES: usize = 256 << 10;
+/// The same for a string, whose pages are few and large.
+const STRING_GARBAGE_BYTES: usize = 8 << 20;
 
 /// What a write does with the key's deadline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -326,7 +328,10 @@ impl Keyspace {
 
     #[inline]
     fn discard(&mut self, paged: Option<Paged>) {
-        if let Some(large) = paged.filter(|paged| paged.heap_bytes() >= GARBAGE_BYTES) {
+        let limit = |paged: &Paged| {
+            if paged.kind() == Kind::String { STRING_GARBAGE_BYTES } else { GARBAGE_BYTES }
+        };
+        if let Some(large) = paged.filter(|paged| paged.heap_bytes() >= limit(paged)) {
             self.garbage.push(Box::new(large));
         }
     }

@@ -32,7 +32,8 @@ impl LongDouble {
             return None;
         }
         let text = str::from_utf8(text).ok()?;
-        let magnitude = parse_magnitude(text.strip_prefix(['+', '-']).unwrap_or(text))?;
+        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+        let magnitude = parse_plain(unsigned).or_else(|| parse_magnitude(unsigned))?;
         Some(Self(if text.starts_with('-') { -magnitude } else { magnitude }))
     }
 
@@ -52,6 +53,24 @@ impl std::ops::Neg for LongDouble {
     fn neg(self) -> Self {
         Self(-self.0)
     }
+}
+
+/// Digits with an optional point, if they are few enough to be divided as integers. The library
+/// takes many times longer over them.
+fn parse_plain(text: &str) -> Option<X87DoubleExtended> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    if !(1..=20).contains(&whole.len()) || fraction.len() > 18 {
+        return None;
+    }
+    let digits = whole.bytes().chain(fraction.bytes()).try_fold(0u128, |number, digit| {
+        digit.is_ascii_digit().then(|| number * 10 + u128::from(digit - b'0'))
+    })?;
+    let shift = digits.leading_zeros().min(127);
+    let (dividend, divisor) = (digits << shift, u128::from(10u64.pow(fraction.len() as u32)));
+    // The quotient has at least 67 bits, so its last can stand for the remainder in the rounding.
+    let quotient = dividend / divisor;
+    let quotient = quotient | u128::from(quotient * divisor != dividend);
+    Some(X87DoubleExtended::from_u128(quotient).value.scalbn(-(shift as i32)))
 }
 
 fn parse_magnitude(text: &str) -> Option<X87DoubleExtended> {
@@ -133,6 +152,20 @@ mod tests {
 
     fn parse(text: &str) -> Option<LongDouble> {
         LongDouble::parse(text.as_bytes())
+    }
+
+    #[test]
+    fn plain_numbers_are_read_as_the_library_reads_them() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let radix = rng.u32(1..=10);
+            let lengths = [rng.usize(1..=20), rng.usize(..=18)];
+            let [whole, fraction] =
+                lengths.map(|len| String::from_iter((0..len).map(|_| rng.digit(radix))));
+            let text = format!("{whole}.{fraction}");
+            let bits = |number: Option<X87DoubleExtended>| number.unwrap().to_bits();
+            assert_eq!(bits(parse_plain(&text)), bits(parse_magnitude(&text)), "{text}");
+        }
     }
 
     #[test]

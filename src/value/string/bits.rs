@@ -2,25 +2,7 @@
 
 use std::ops::Range;
 
-use super::pages::PAGE_BYTES;
 use super::{Str, StrView};
-
-/// The operators of BITOP.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BitOperator {
-    And,
-    Or,
-    Xor,
-    Not,
-    /// Set in the first source and in no other.
-    Diff,
-    /// Set in another source and not in the first.
-    Diff1,
-    /// Set in the first source and in another.
-    AndOr,
-    /// Set in exactly one source.
-    One,
-}
 
 /// The bytes that hold some of `bits`.
 fn bytes_holding(bits: Range<u64>) -> Range<usize> {
@@ -37,6 +19,11 @@ impl StrView<'_> {
     /// The 16 bytes that start with the one that holds bit `offset`.
     #[inline]
     fn window(self, offset: u64) -> u128 {
+        if let Self::Packed(bytes) = self
+            && let Some(window) = bytes.get((offset / 8) as usize..).and_then(<[u8]>::first_chunk)
+        {
+            return u128::from_be_bytes(*window);
+        }
         let mut window = [0; 16];
         self.read((offset / 8) as usize, &mut window);
         u128::from_be_bytes(window)
@@ -68,16 +55,57 @@ impl StrView<'_> {
     }
 }
 
+/// Harley and Seal's method: words are first added bit by bit, so that only one in sixteen needs
+/// counting. That matters where the build may not assume an instruction for it.
 fn ones_in_bytes(bytes: &[u8]) -> u64 {
-    let (words, tail) = bytes.as_chunks();
+    let count = |[low, high]: Lanes| u64::from(low.count_ones() + high.count_ones());
+    let (blocks, rest) = bytes.as_chunks::<256>();
+    let (mut sums, mut sixteens) = ([[0; 2]; 4], 0);
+    for block in blocks {
+        let (fours, mut carries) = (block.as_chunks().0, [[0; 2]; 2]);
+        for (carry, fours) in carries.iter_mut().zip(fours.chunks_exact(2)) {
+            let (low, high) = (add_four(&mut sums, &fours[0]), add_four(&mut sums, &fours[1]));
+            *carry = add_bitwise(&mut sums[2], low, high);
+        }
+        sixteens += count(add_bitwise(&mut sums[3], carries[0], carries[1]));
+    }
+    let in_blocks = sums.into_iter().rfold(sixteens, |higher, lanes| 2 * higher + count(lanes));
+    let (words, tail) = rest.as_chunks();
     let words = words.iter().map(|&word| u64::from_ne_bytes(word));
-    words.chain(tail.iter().map(|&byte| byte.into())).map(|word| u64::from(word.count_ones())).sum()
+    let words = words.chain(tail.iter().map(|&byte| byte.into()));
+    in_blocks + words.map(|word| u64::from(word.count_ones())).sum::<u64>()
+}
+
+/// As wide as the vectors that every 64-bit processor has.
+type Lanes = [u64; 2];
+
+/// Leaves the low bit of each three in `sum`, and returns the carry.
+#[inline(always)]
+fn add_bitwise(sum: &mut Lanes, a: Lanes, b: Lanes) -> Lanes {
+    let mut carry = [0; 2];
+    for lane in 0..2 {
+        carry[lane] = sum[lane] & a[lane] | (sum[lane] ^ a[lane]) & b[lane];
+        sum[lane] ^= a[lane] ^ b[lane];
+    }
+    carry
+}
+
+/// Adds four vectors to the ones and twos in `sums`, and returns the fours.
+#[inline(always)]
+fn add_four(sums: &mut [Lanes; 4], bytes: &[u8; 64]) -> Lanes {
+    let words = bytes.as_chunks().0;
+    let lanes = |at: usize| [u64::from_ne_bytes(words[at]), u64::from_ne_bytes(words[at + 1])];
+    let low = add_bitwise(&mut sums[0], lanes(0), lanes(2));
+    let high = add_bitwise(&mut sums[0], lanes(4), lanes(6));
+    add_bitwise(&mut sums[1], low, high)
 }
 
 fn find_in_bytes(bytes: &[u8], wanted: bool) -> Option<u64> {
-    const STRIDE: usize = 32;
+    const STRIDE: usize = 128;
     let unwanted = if wanted { 0 } else { 0xff };
-    let strides = bytes.as_chunks().0.iter().take_while(|&&stride| stride == [unwanted; STRIDE]);
+    let is_blank =
+        |stride: &&[u8; STRIDE]| stride.iter().fold(0, |all, it| all | it ^ unwanted) == 0;
+    let strides = bytes.as_chunks().0.iter().take_while(is_blank);
     let at = (strides.count() * STRIDE..bytes.len()).find(|&at| bytes[at] != unwanted)?;
     Some(at as u64 * 8 + u64::from((bytes[at] ^ unwanted).leading_zeros()))
 }
@@ -91,64 +119,12 @@ impl Str {
         let bytes = bytes_holding(offset..offset + u64::from(width));
         self.write(bytes.start, &window.to_be_bytes()[..bytes.len()]);
     }
-
-    /// Applies `operator` to the sources, the shorter ones padded with zeros.
-    pub fn combined(operator: BitOperator, first: StrView<'_>, others: &[StrView<'_>]) -> Self {
-        let len = others.iter().map(|source| source.len()).fold(first.len(), usize::max);
-        let mut combined = Self::default();
-        combined.grow(len);
-        for start in (0..len).step_by(PAGE_BYTES) {
-            let block = combine_block(operator, first, others, start..len.min(start + PAGE_BYTES));
-            combined.write(start, &block);
-        }
-        combined
-    }
-}
-
-fn combine_block(
-    operator: BitOperator,
-    first: StrView<'_>,
-    others: &[StrView<'_>],
-    bytes: Range<usize>,
-) -> Vec<u8> {
-    use BitOperator::*;
-    let mut result = vec![if operator == And { 0xff } else { 0 }; bytes.len()];
-    let mut repeated = vec![0; if operator == One { bytes.len() } else { 0 }];
-    let mut input = vec![0; bytes.len()];
-    // The first source comes last, as some operators set it against the union of the others.
-    for (index, source) in others.iter().chain([&first]).enumerate() {
-        source.read(bytes.start, &mut input);
-        match if index < others.len() && matches!(operator, Diff | Diff1 | AndOr) {
-            Or
-        } else {
-            operator
-        } {
-            And | AndOr => fold_into(&mut result, &input, |so_far, next| so_far & next),
-            Or => fold_into(&mut result, &input, |so_far, next| so_far | next),
-            Xor => fold_into(&mut result, &input, |so_far, next| so_far ^ next),
-            Not => fold_into(&mut result, &input, |_, only| !only),
-            Diff => fold_into(&mut result, &input, |others, first| first & !others),
-            Diff1 => fold_into(&mut result, &input, |others, first| others & !first),
-            One => {
-                for ((once, repeated), next) in result.iter_mut().zip(&mut repeated).zip(&input) {
-                    *repeated |= *once & next;
-                    *once = (*once | next) & !*repeated;
-                }
-            }
-        }
-    }
-    result
-}
-
-fn fold_into(result: &mut [u8], input: &[u8], combine: impl Fn(u8, u8) -> u8) {
-    for (so_far, &next) in result.iter_mut().zip(input) {
-        *so_far = combine(*so_far, next);
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::value::string::pages::PAGE_BYTES;
 
     /// Long stretches of equal bits, with some noise, ending near the start or past a page.
     fn random_bytes(rng: &mut fastrand::Rng) -> Vec<u8> {
@@ -189,27 +165,12 @@ mod tests {
     }
 
     #[test]
-    fn every_operator_follows_its_truth_table_across_pages() {
-        use BitOperator::*;
-        let sources = [0b1111_0000, 0b1100_1100, 0b1010_1010].map(|byte| {
-            let mut source = Str::default();
-            source.write(PAGE_BYTES - 1, &[byte; 2]);
-            source
-        });
-        let [first, others @ ..] = sources.each_ref().map(Str::view);
-        let tables = [
-            (And, 0b1000_0000),
-            (Or, 0b1111_1110),
-            (Xor, 0b1001_0110),
-            (Not, 0b0000_1111),
-            (Diff, 0b0001_0000),
-            (Diff1, 0b0000_1110),
-            (AndOr, 0b1110_0000),
-            (One, 0b0001_0110),
-        ];
-        for (operator, table) in tables {
-            let combined = Str::combined(operator, first, &others);
-            assert_eq!(combined.view().to_bytes()[PAGE_BYTES - 1..], [table; 2], "{operator:?}");
+    fn ones_are_counted_alike_at_every_length() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let bytes: Vec<_> = (0..1500).map(|_| rng.u8(..)).collect();
+        for bytes in (0..bytes.len()).map(|len| &bytes[..len]) {
+            let ones = bytes.iter().map(|byte| u64::from(byte.count_ones())).sum::<u64>();
+            assert_eq!(ones_in_bytes(bytes), ones, "{} bytes", bytes.len());
         }
     }
 }

@@ -4,6 +4,7 @@
 
 mod bits;
 mod lcs;
+mod operators;
 mod pages;
 #[cfg(test)]
 mod tests;
@@ -11,8 +12,8 @@ mod tests;
 use std::borrow::Cow;
 use std::ops::Range;
 
-pub use bits::BitOperator;
 pub use lcs::{Match, longest_common_subsequence};
+pub use operators::BitOperator;
 pub use pages::{MAX_BYTES, PagedString};
 
 use super::{Layout, Malformed, Owned, Parts, View};

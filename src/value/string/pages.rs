@@ -18,7 +18,7 @@ const GROUP_PAGES: usize = 128;
 /// Bounds the table of groups, however high `proto-max-bulk-len` is set.
 pub const MAX_BYTES: usize = 64 << 30;
 
-static ZEROS: [u8; PAGE_BYTES] = [0; PAGE_BYTES];
+pub(super) static ZEROS: [u8; PAGE_BYTES] = [0; PAGE_BYTES];
 
 type Page = Option<Arc<[u8]>>;
 
@@ -31,6 +31,22 @@ pub struct PagedString {
 }
 
 impl PagedString {
+    /// `fill` gets each page's offset, and the page as zeros.
+    pub(super) fn filled(len: usize, mut fill: impl FnMut(usize, &mut [u8])) -> Self {
+        let mut string = Self { len, ..Self::default() };
+        for start in (0..len).step_by(PAGE_BYTES) {
+            let zeros = &ZEROS[..PAGE_BYTES.min(len - start)];
+            let mut new = Arc::<[u8]>::from(zeros);
+            fill(start, Arc::get_mut(&mut new).expect("a new page is not shared"));
+            if *new != *zeros {
+                let (page, held_bytes) = string.page_mut(start / PAGE_BYTES);
+                *held_bytes += size_of::<usize>() + new.len();
+                *page = Some(new);
+            }
+        }
+        string
+    }
+
     pub(super) fn len(&self) -> usize {
         self.len
     }
