@@ -70,9 +70,29 @@ impl Area {
                 set.ranks_by_score(Bound::Included(scores.start), Bound::Excluded(scores.end)),
             )
         });
-        candidates.filter_map(|(member, score)| {
-            Some(Found { member, score, meters: self.meters_if_inside(Point::from_score(score))? })
+        let is_near = self.rough_test();
+        candidates.filter_map(move |(member, score)| {
+            let point = Some(Point::from_score(score)).filter(|&point| is_near(point))?;
+            Some(Found { member, score, meters: self.meters_if_inside(point)? })
         })
+    }
+
+    /// Passes every point inside and few others, without the sines that the exact test takes.
+    fn rough_test(&self) -> impl Fn(Point) -> bool + use<> {
+        let (half_width, half_height) = match self.shape {
+            Shape::Circle { radius_meters } => (radius_meters, radius_meters),
+            Shape::Box { width_meters, height_meters } => (width_meters / 2.0, height_meters / 2.0),
+            Shape::Polygon(_) => (f64::INFINITY, f64::INFINITY),
+        };
+        // The margin is far above any error of rounding.
+        let angle = |meters: f64| (meters * 1.001 + 1.0) / EARTH_RADIUS_METERS;
+        let (center, rise) = (self.center, degrees(angle(half_height)));
+        let narrowing = radians((center.latitude.abs() + rise).min(90.0)).cos();
+        let run = degrees(2.0 * (angle(half_width) / 2.0 / narrowing).min(1.0).asin()) * 1.001;
+        move |point| {
+            let across = (point.longitude - center.longitude).abs();
+            (point.latitude - center.latitude).abs() <= rise && across.min(360.0 - across) <= run
+        }
     }
 
     fn meters_if_inside(&self, point: Point) -> Option<f64> {
