@@ -1,5 +1,6 @@
 //! What the command table says of one command.
 
+use super::Elements;
 use super::call::{Args, Call, Outcome};
 use crate::resp::number::parse_i64;
 
@@ -15,6 +16,7 @@ pub struct Command {
     pub arity: i32,
     pub access: Access,
     pub keys: Keys,
+    pub(super) elements: Option<Elements>,
     pub(super) action: Action,
     pub(super) in_transaction: InTransaction,
     pub(super) while_loading: bool,
@@ -85,6 +87,11 @@ impl Keys {
     /// All but a timeout at the end.
     pub const ALL_BUT_LAST: Self = Self::Range { first: 1, last: -2, step: 1 };
 
+    /// The keys that follow their number, which is the argument `at`.
+    pub const fn counted(at: usize) -> Self {
+        Self::Counted { at, step: 1, destination: false }
+    }
+
     /// Calls `visit` with each key until it returns false.
     #[inline]
     pub fn visit<'a>(self, args: &[&'a [u8]], mut visit: impl FnMut(&'a [u8]) -> bool) {
@@ -134,8 +141,7 @@ impl Command {
 
     /// Its own access is `Read`, since each command that it calls is admitted separately.
     pub(super) const fn script(name: &'static str, run: ScriptHandler, may_write: bool) -> Self {
-        let keys = Keys::Counted { at: 2, step: 1, destination: false };
-        Self::new(name, -3, Action::Script { run, may_write }).keys(keys)
+        Self::new(name, -3, Action::Script { run, may_write }).keys(Keys::counted(2))
     }
 
     #[inline]
@@ -151,6 +157,10 @@ impl Command {
         Self { keys, ..self }
     }
 
+    pub const fn elements(self, elements: Elements) -> Self {
+        Self { elements: Some(elements), ..self }
+    }
+
     pub(super) const fn new(name: &'static str, arity: i32, action: Action) -> Self {
         Self {
             name,
@@ -158,6 +168,7 @@ impl Command {
             arity,
             access: Access::Read,
             keys: Keys::None,
+            elements: None,
             action,
             in_transaction: InTransaction::Queued,
             while_loading: false,

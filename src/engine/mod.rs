@@ -30,6 +30,7 @@ mod session;
 mod sharded_replay;
 mod stats;
 pub mod table;
+mod warm;
 
 pub use acl::{Acl, Context, Definitions, UserId};
 pub use blocking::{Block, Link, Served};
@@ -49,6 +50,7 @@ pub use renames::Renames;
 pub use replay::{ReplayError, Replayer};
 pub use session::Session;
 pub use stats::{Stats, calibrate_clock};
+use warm::Elements;
 
 use crate::config::Config;
 use crate::keyspace::{Keyspace, Sweep};

@@ -1,7 +1,7 @@
 //! A batch of requests with their commands looked up, which needs no lock.
 
 use super::command::Action;
-use super::{Command, Session, table};
+use super::{Command, Session, table, warm};
 use crate::keyspace::Keyspace;
 use crate::resp::{Batch, Request};
 
@@ -66,6 +66,8 @@ impl<'a> Plan<'a> {
         }
         if count > 1 {
             keyspace.prefetch(keys[..count].iter().copied());
+            let running = self.iter().enumerate().filter(|&(index, _)| will_run(index));
+            warm::elements(keyspace, running.filter_map(|(_, it)| Some((it.1?, it.0.args))));
         }
     }
 }

@@ -77,6 +77,16 @@ fn open(payload: &[u8]) -> Option<(&[u8], Version)> {
     (stored == [0; 8] || u64::from_le_bytes(stored) == checksum(summed)).then_some((body, version))
 }
 
+/// Whether a payload that `read` took is one that every server takes, as it is.
+#[inline]
+pub fn suits_all_servers(payload: &[u8]) -> bool {
+    use wire::type_byte::*;
+    let [STRING | LIST | SET | HASH | SORTED_SET, ..] = payload else { return false };
+    payload
+        .split_last_chunk()
+        .is_some_and(|(summed, &sum)| summed.ends_with(&[9, 0]) && sum != [0; 8])
+}
+
 /// The value in a payload of either family, checked in full. It is never an empty collection.
 #[inline]
 pub fn read<'a>(payload: &'a [u8], decoder: &'a mut Decoder) -> Result<ValueRef<'a>, PayloadError> {

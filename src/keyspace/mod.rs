@@ -38,7 +38,7 @@ pub use local::LocalDeadlines;
 pub use partition::Totals;
 pub use write::{Edit, Expiry, Item};
 
-use crate::value::{Layout, View};
+use crate::value::{Layout, ValueRef, View};
 
 #[cfg(test)]
 thread_local! {
@@ -239,6 +239,12 @@ impl Keyspace {
         let targets = targets.iter().map_while(|target| *target);
         targets.clone().for_each(|(segment, tag)| segment.prefetch_slot(tag));
         targets.for_each(|(segment, tag)| segment.prefetch_entry(tag));
+    }
+
+    /// The key's value even if it has expired, for loading ahead. This counts as no read.
+    #[inline]
+    pub fn stored(&self, key: &[u8]) -> Option<ValueRef<'_>> {
+        self.table().find(self.hasher.hash(key), key).map(|(_, entry)| entry.value())
     }
 
     /// Each database's totals. They may count writes that are not durable yet.

@@ -21,8 +21,10 @@ pub mod sorted_set;
 pub mod stream;
 pub mod string;
 pub mod varint;
+pub mod warm;
 
 pub use any::{Kind, Paged, Value, ValueRef, Variant};
+pub use packing::MIN_BUILT_AT_ONCE;
 
 /// A value of one type, open for editing. No packed bytes at all is every type's empty value.
 #[derive(Clone)]

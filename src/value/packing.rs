@@ -12,6 +12,9 @@ const MAX_UNORDERED_BYTES: usize = 2 << 10;
 /// A paged value that shrinks to this much memory is packed again.
 pub const REPACK_BYTES: usize = 1 << 10;
 
+/// A new collection with this many elements is quicker to build at once than one by one.
+pub const MIN_BUILT_AT_ONCE: usize = 16;
+
 #[inline]
 pub fn fits(bytes: usize, is_ordered: bool) -> bool {
     bytes <= if is_ordered { MAX_ORDERED_BYTES } else { MAX_UNORDERED_BYTES }
@@ -24,16 +27,19 @@ pub fn is_same(a: &[u8], b: &[u8]) -> bool {
 }
 
 /// Whether a name comes twice.
-pub fn has_repeat<'a>(mut names: impl ExactSizeIterator<Item = &'a [u8]>) -> bool {
-    const MAX_COMPARED: usize = 16;
-    if names.len() > MAX_COMPARED {
+pub fn has_repeat<'a>(mut names: impl ExactSizeIterator<Item = &'a [u8]> + Clone) -> bool {
+    const MAX_FILTERED: usize = 128;
+    if names.len() > MAX_FILTERED {
         let mut seen = ahash::AHashSet::with_capacity(names.len());
         return !names.all(|name| seen.insert(name));
     }
-    let mut seen = [&[][..]; MAX_COMPARED];
-    names.enumerate().any(|(index, name)| {
-        seen[index] = name;
-        seen[..index].iter().any(|earlier| is_same(earlier, name))
+    // The filter spares most names a comparison with all the others.
+    let mut filter = [0u64; 64];
+    names.clone().enumerate().any(|(index, name)| {
+        let hash = xxhash_rust::xxh3::xxh3_64(name) as usize;
+        let (word, bit) = (&mut filter[hash / 64 % 64], 1 << (hash % 64));
+        std::mem::replace(word, *word | bit) & bit != 0
+            && names.clone().take(index).any(|earlier| is_same(earlier, name))
     })
 }
 

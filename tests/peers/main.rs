@@ -18,5 +18,6 @@ mod sharding;
 #[path = "../support/mod.rs"]
 mod support;
 mod verifying;
+mod wide;
 #[path = "../workload/mod.rs"]
 mod workload;

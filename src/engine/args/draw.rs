@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::integer_in;
-use crate::engine::{Call, Error, Outcome};
+use crate::engine::{Args, Call, Error, Outcome};
 use crate::value::sample::Draw;
 
 /// The least that a string takes in a reply, beyond its own bytes.
@@ -14,6 +14,19 @@ pub fn draw(arg: &[u8]) -> Result<Draw, Error> {
     let count = integer_in(arg, -i64::MAX..=i64::MAX)?;
     let size = count.unsigned_abs() as usize;
     Ok(if count < 0 { Draw::Repeating(size) } else { Draw::Distinct(size) })
+}
+
+/// `count [keyword]`, and whether the keyword is there, which asks for each element's other half.
+pub fn draw_of_pairs(args: Args, keyword: &str) -> Result<(Draw, bool), Error> {
+    let draw = draw(args[0])?;
+    match args[1..] {
+        [] => Ok((draw, false)),
+        [option] if option.eq_ignore_ascii_case(keyword.as_bytes()) => {
+            let fits = draw.size(usize::MAX) <= i64::MAX as usize / 2;
+            fits.then_some((draw, true)).ok_or(Error::new("ERR value is out of range"))
+        }
+        _ => Err(Error::SYNTAX),
+    }
 }
 
 /// Refuses a draw from `len` elements whose repeats would make too large a reply. `rehearse` makes

@@ -7,8 +7,8 @@ mod time;
 
 use std::ops::RangeInclusive;
 
-pub use draw::{check_draw, draw};
-pub use positions::{MultiPop, index_range};
+pub use draw::{check_draw, draw, draw_of_pairs};
+pub use positions::{MultiPop, cardinality_limit, index_range, key_count};
 pub use scan::{Scan, ScanOf, pattern};
 pub use time::{Condition, TimeUnit, invalid_expire_time, timeout_ms, timeout_seconds};
 

@@ -1,8 +1,8 @@
-//! The arguments that lists and sorted sets share: ranges of indexes, and pops from an end.
+//! The arguments that collections share: ranges of indexes, counts of keys, and pops from an end.
 
 use std::ops::Range;
 
-use super::at_least;
+use super::{Options, at_least};
 use crate::engine::{Args, Error};
 
 /// The existing indexes from `start` to `stop` inclusive, where -1 is the last of `len`.
@@ -14,6 +14,22 @@ pub fn index_range(start: i64, stop: i64, len: usize) -> Range<usize> {
     start as usize..from_front(stop).saturating_add(1).clamp(start, len) as usize
 }
 
+pub fn key_count(arg: &[u8]) -> Result<usize, Error> {
+    at_least(arg, 1, Error::new("ERR numkeys should be greater than 0"))
+}
+
+/// The `[LIMIT limit]` of SINTERCARD and ZINTERCARD, where 0 is no limit.
+pub fn cardinality_limit(mut options: Options) -> Result<usize, Error> {
+    let mut limit = 0;
+    while let Some(keyword) = options.keyword() {
+        if keyword.as_str() != "LIMIT" {
+            return Err(Error::SYNTAX);
+        }
+        limit = at_least(options.value()?, 0, Error::new("ERR LIMIT can't be negative"))?;
+    }
+    Ok(if limit == 0 { usize::MAX } else { limit })
+}
+
 /// `numkeys key ... end [COUNT count]`
 pub struct MultiPop<'a, End> {
     pub keys: Args<'a>,
@@ -23,7 +39,7 @@ pub struct MultiPop<'a, End> {
 
 impl<'a, End> MultiPop<'a, End> {
     pub fn parse(args: Args<'a>, end: fn(&[u8]) -> Result<End, Error>) -> Result<Self, Error> {
-        let key_count = at_least(args[0], 1, Error::new("ERR numkeys should be greater than 0"))?;
+        let key_count = key_count(args[0])?;
         let Some((keys, [side, options @ ..])) = args[1..].split_at_checked(key_count) else {
             return Err(Error::SYNTAX);
         };

@@ -8,12 +8,14 @@ use crate::resp::{Reply, glob};
 pub enum ScanOf {
     Keys,
     Hash,
-    Members,
+    Set,
+    SortedSet,
 }
 
 pub struct Scan<'a> {
     pub count: usize,
     pub type_name: Option<&'a [u8]>,
+    /// Leaves out a hash's values, or a sorted set's scores.
     pub no_values: bool,
     pattern: Option<&'a [u8]>,
 }
@@ -45,6 +47,7 @@ impl<'a> Scan<'a> {
                 "MATCH" => scan.pattern = Some(pattern(options.value()?)?).filter(|&it| it != b"*"),
                 "TYPE" if of == ScanOf::Keys => scan.type_name = Some(options.value()?),
                 "NOVALUES" if of == ScanOf::Hash => scan.no_values = true,
+                "NOSCORES" if of == ScanOf::SortedSet => scan.no_values = true,
                 "NOVALUES" => {
                     return Err(Error::new("ERR NOVALUES option can only be used in HSCAN"));
                 }

@@ -76,7 +76,7 @@ fn restore_options(options: Args) -> Result<RestoreOptions, Error> {
 
 /// `RESTORE key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds | FREQ frequency]`
 ///
-/// It is logged with the payload that DUMP would give, since a replica may refuse the one that came.
+/// If a replica might refuse the payload that came, it is logged with the one that DUMP would give.
 fn restore(call: &mut Call, args: Args) -> Outcome {
     let (key, options) = (args[1], restore_options(&args[4..])?);
     if !options.replace && call.db.lookup(key).is_some() {
@@ -123,14 +123,19 @@ fn store(call: &mut Call, args: Args, deadline_ms: Option<u64>, value: ValueRef<
     if call.is_replay() {
         return;
     }
-    with_payload(value, call.config.dialect, |payload| {
+    let max_bytes = call.config.proto_max_bulk_len;
+    let mut log = |payload: &[u8]| {
         // What came compressed may have grown past the size that an argument can have.
-        let payload =
-            if payload.len() > call.config.proto_max_bulk_len { args[3] } else { payload };
+        let payload = if payload.len() > max_bytes { args[3] } else { payload };
         let effect = call.effects.start(5 + usize::from(deadline_ms.is_some()));
         effect.arg("RESTORE").arg(key).integer(deadline_ms.unwrap_or(0)).arg(payload);
         effect.arg("REPLACE").args(deadline_ms.map(|_| "ABSTTL"));
-    });
+    };
+    match args {
+        _ if !dump::suits_all_servers(args[3]) => with_payload(value, call.config.dialect, log),
+        [_, _, b"0", _, b"REPLACE"] => {}
+        _ => log(args[3]),
+    }
 }
 
 fn refusal(error: PayloadError) -> Error {

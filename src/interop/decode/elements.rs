@@ -3,7 +3,7 @@
 use super::compact::Item;
 use crate::config::Encodings;
 use crate::value::hash::{Entry, Hash, MAX_DEADLINE_MS};
-use crate::value::list::{End, List};
+use crate::value::list::List;
 use crate::value::set::Set;
 use crate::value::sorted_set::SortedSet;
 use crate::value::{Kind, Malformed, Value};
@@ -92,11 +92,7 @@ impl Elements {
                 let scored = self.texts().zip(self.scores.iter().copied());
                 SortedSet::from_elements(scored.collect(), encodings)?.into()
             }
-            _ => {
-                let mut list = List::Packed(recycled);
-                self.texts().for_each(|element| list.push(End::Back, &[element], encodings));
-                list.into()
-            }
+            _ => List::from_elements(self.texts(), recycled, encodings).into(),
         })
     }
 }

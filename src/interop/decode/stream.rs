@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use smallvec::SmallVec;
+
 use super::compact::Items;
 use crate::config::Encodings;
 use crate::interop::frame::repeat;
@@ -96,7 +98,7 @@ fn read_node(
         let is_deleted = flags & ENTRY_DELETED != 0;
         counted[usize::from(is_deleted)] += 1;
         if !is_deleted {
-            add(Id { ms, seq }, &fields.iter().map(|it| &**it).collect::<Vec<_>>())?;
+            add(Id { ms, seq }, &fields.iter().map(|it| &**it).collect::<SmallVec<[_; 16]>>())?;
         }
     }
     ensure(counted == declared, "a stream's node miscounts its entries")

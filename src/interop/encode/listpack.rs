@@ -18,7 +18,9 @@ pub struct Listpack {
 
 impl Listpack {
     pub fn new(is_for_new_servers: bool) -> Self {
-        Self { bytes: vec![0; HEADER_BYTES], count: 0, is_for_new_servers }
+        let mut bytes = Vec::with_capacity(1024);
+        bytes.resize(HEADER_BYTES, 0);
+        Self { bytes, count: 0, is_for_new_servers }
     }
 
     pub fn clear(&mut self) {
@@ -26,6 +28,7 @@ impl Listpack {
         self.count = 0;
     }
 
+    #[inline]
     pub fn integer(&mut self, number: i64) {
         let bytes = number.to_le_bytes();
         match number {
@@ -54,12 +57,15 @@ impl Listpack {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn element(&mut self, head: &[u8], body: &[u8]) {
         self.bytes.extend_from_slice(head);
         self.bytes.extend_from_slice(body);
         self.count += 1;
         let size = head.len() + body.len();
+        if size < 0x80 {
+            return self.bytes.push(size as u8);
+        }
         let is_padded = !self.is_for_new_servers && is_disputed_size(size);
         let groups = varint::size(size as u64) + usize::from(is_padded);
         self.bytes.push((size >> (7 * (groups - 1))) as u8);

@@ -6,38 +6,15 @@ use std::iter;
 use super::Output;
 use super::listpack::{LONG_STRING_HEAD_BYTES, Listpack};
 use crate::interop::wire::{ENTRY_SHARES_NAMES, is_disputed_size, type_byte};
-use crate::value::stream::{End, Entries, Entry, Group, Id, Idempotency, PagedStream, Pending};
-
-/// Redis's default limits on a node.
-const NODE_ENTRIES: usize = 100;
-const NODE_BYTES: usize = 4096;
-
-fn all(entries: &Entries) -> impl Iterator<Item = Entry<'_>> {
-    entries.range(Id::MIN, Id::MAX, End::Front)
-}
+use crate::value::stream::{Entries, Entry, Group, Id, Idempotency, PagedStream, Pending};
 
 /// Whether some name or value has a length that old and new servers frame differently.
 pub fn has_disputed_element(entries: &Entries) -> bool {
+    const SHORTEST_BYTES: usize = (1 << 14) - 1 - LONG_STRING_HEAD_BYTES;
     let is_disputed = |text: &[u8]| is_disputed_size(text.len() + LONG_STRING_HEAD_BYTES);
-    all(entries).flat_map(Entry::fields).any(|(name, it)| is_disputed(name) || is_disputed(it))
-}
-
-fn nodes(entries: &Entries) -> impl Iterator<Item = Vec<Entry<'_>>> {
-    let size = |entry: Entry| entry.fields().map(|(name, it)| name.len() + it.len() + 4).sum();
-    let mut sized =
-        all(entries).map(move |entry| -> (_, usize) { (entry, size(entry)) }).peekable();
-    iter::from_fn(move || {
-        let (first, mut node_bytes) = sized.next()?;
-        let mut node = vec![first];
-        while node.len() < NODE_ENTRIES
-            && let Some((entry, bytes)) =
-                sized.next_if(|(_, bytes)| node_bytes + bytes < NODE_BYTES)
-        {
-            node_bytes += bytes;
-            node.push(entry);
-        }
-        Some(node)
-    })
+    let large = entries.by_node().filter(|&(.., bytes)| bytes >= SHORTEST_BYTES);
+    let mut fields = large.flat_map(|(node, ..)| node).flat_map(Entry::fields);
+    fields.any(|(name, it)| is_disputed(name) || is_disputed(it))
 }
 
 pub fn write(
@@ -48,10 +25,10 @@ pub fn write(
 ) -> io::Result<()> {
     let PagedStream { entries, groups, idempotency } = stream;
     let mut listpack = Listpack::new(has_new_listpacks);
-    out.count(nodes(entries).count())?;
-    for node in nodes(entries) {
-        out.string(binary(node[0].id).as_flattened())?;
-        pack(&node, &mut listpack);
+    out.count(entries.node_count())?;
+    for (node, len, _) in entries.by_node() {
+        let first_id = pack(node, len, &mut listpack);
+        out.string(binary(first_id).as_flattened())?;
         let too_large = || io::Error::other("an entry of a stream is larger than 4 GB");
         out.string(listpack.finish().ok_or_else(too_large)?)?;
     }
@@ -82,18 +59,15 @@ fn write_id(out: &mut impl Write, id: Id) -> io::Result<()> {
     out.length(id.seq)
 }
 
-fn names(entry: Entry<'_>) -> impl Iterator<Item = &[u8]> {
-    entry.fields().map(|(name, _)| name)
-}
-
-fn pack(node: &[Entry<'_>], listpack: &mut Listpack) {
-    let first = node[0];
+/// Returns the first entry's id.
+fn pack<'a>(mut node: impl Iterator<Item = Entry<'a>>, len: usize, listpack: &mut Listpack) -> Id {
+    let first = node.next().expect("no node is empty");
     listpack.clear();
-    [node.len(), 0, first.field_count].into_iter().for_each(|count| listpack.count(count));
-    names(first).for_each(|name| listpack.text(name));
+    [len, 0, first.field_count].into_iter().for_each(|count| listpack.count(count));
+    first.fields().for_each(|(name, _)| listpack.text(name));
     listpack.count(0);
-    for &entry in node {
-        let shares_names = names(entry).eq(names(first));
+    for entry in iter::once(first).chain(node) {
+        let shares_names = entry.has_names_of(first);
         listpack.integer(if shares_names { ENTRY_SHARES_NAMES } else { 0 });
         listpack.integer(entry.id.ms.wrapping_sub(first.id.ms).cast_signed());
         listpack.integer(entry.id.seq.wrapping_sub(first.id.seq).cast_signed());
@@ -106,6 +80,7 @@ fn pack(node: &[Entry<'_>], listpack: &mut Listpack) {
             listpack.count(entry.field_count * 2 + 4);
         }
     }
+    first.id
 }
 
 fn write_group(out: &mut impl Write, group: &Group, byte: u8) -> io::Result<()> {

@@ -1,12 +1,10 @@
 //! Builds a hash from all its fields at once, in time that grows only with their number.
 
 use super::packed::{self, Header};
-use super::{Entry, Hash, PagedHash};
+use super::paged::{Builder, REPEATED_FIELD};
+use super::{Entry, Hash};
 use crate::config::Encodings;
-use crate::value::paged::table::Builder;
 use crate::value::{Malformed, packing};
-
-const REPEATED_FIELD: Malformed = Malformed("a hash holds a field twice");
 
 impl Hash {
     /// `bytes` is empty, and lends its memory to a packed hash.
@@ -32,6 +30,7 @@ impl Hash {
         if packing::has_repeat(entries.clone().map(|entry| entry.field)) {
             return Err(REPEATED_FIELD);
         }
+        bytes.reserve(1 + size + entries.len());
         bytes.push(header.0);
         let put = |entry| packed::put(&mut bytes, header, entry);
         if is_timed {
@@ -46,13 +45,7 @@ impl Hash {
 }
 
 fn paged<'a>(header: Header, entries: impl Iterator<Item = Entry<'a>>) -> Result<Hash, Malformed> {
-    let (mut hash, mut values) = (Box::<PagedHash>::default(), Builder::default());
-    for Entry { field, value, deadline_ms } in entries {
-        values.push(field, value);
-        if deadline_ms.is_some() {
-            hash.set_deadline(field, deadline_ms);
-        }
-    }
-    (hash.header, hash.values) = (header, values.finish().ok_or(REPEATED_FIELD)?);
-    Ok(Hash::Paged(hash))
+    let mut builder = Builder::default();
+    entries.for_each(|entry| builder.push(entry));
+    Ok(Hash::Paged(Box::new(builder.finish(header)?)))
 }

@@ -30,7 +30,7 @@ impl<'a> HashView<'a> {
 impl<'a> Fields<'a> {
     pub fn len(self) -> usize {
         match self.0 {
-            Form::Packed(entries) => entries.count(),
+            Form::Packed(entries) => entries.len(),
             Form::Paged { hash, now_ms } => hash.values.len() - hash.count_expired(now_ms),
         }
     }
@@ -102,7 +102,8 @@ impl<'a> Fields<'a> {
                 };
                 draw.by_picking(len, self.iter(), pick, rng, emit);
             }
-            _ => draw.by_walking(len, self.iter(), rng, emit),
+            Form::Packed(entries) => draw.by_walking(len, entries, rng, emit),
+            Form::Paged { .. } => draw.by_walking(len, self.iter(), rng, emit),
         }
     }
 }

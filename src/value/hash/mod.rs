@@ -15,6 +15,7 @@ mod tests;
 pub use fields::Fields;
 use packed::{Entries, Header};
 pub use paged::PagedHash;
+use smallvec::SmallVec;
 
 use super::packing::{self, REPACK_BYTES};
 use super::{Layout, Malformed, Owned, Parts, View};
@@ -79,6 +80,15 @@ impl Hash {
     /// Redis, their number alone can end the compact encoding.
     #[inline]
     pub fn set_all(&mut self, pairs: &[[&[u8]; 2]], expiry: Expiry, limits: &Encodings) -> usize {
+        let entries = pairs.iter().map(|&[field, value]| Entry { field, value, deadline_ms: None });
+        if pairs.len() >= packing::MIN_BUILT_AT_ONCE
+            && matches!(self, Self::Packed(bytes) if bytes.is_empty())
+            && expiry.applied_to(None).is_none()
+            && let Ok(built) = Self::from_entries(entries, Vec::new(), limits)
+        {
+            *self = built;
+            return pairs.len();
+        }
         if pairs.len() > limits.hash_max_listpack_entries {
             self.raise(Header::HASHTABLE);
         }
@@ -125,8 +135,8 @@ impl Hash {
         self.allow_deadlines();
         match self {
             Self::Packed(bytes) => {
-                if let Some(value) = Entries::of(bytes).get(field).map(|entry| entry.value.to_vec())
-                {
+                let copy = |entry: Entry| SmallVec::<[u8; 64]>::from_slice(entry.value);
+                if let Some(value) = Entries::of(bytes).get(field).map(copy) {
                     self.store(field, &value, Expiry::Set(deadline_ms));
                 }
             }

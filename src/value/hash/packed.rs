@@ -73,8 +73,45 @@ impl<'a> Entries<'a> {
     }
 
     #[inline]
-    pub fn get(mut self, field: &[u8]) -> Option<Entry<'a>> {
-        self.find(|entry| is_same(entry.field, field))
+    pub fn get(self, field: &[u8]) -> Option<Entry<'a>> {
+        self.seek(|it| is_same(it, field)).0.next()
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.seek(|_| false).1
+    }
+
+    /// The entries from the first whose field `is_wanted`, and how many came before it.
+    ///
+    /// Each step waits for the lengths that the last one read, so this does no more than it must.
+    #[inline]
+    fn seek(mut self, mut is_wanted: impl FnMut(&[u8]) -> bool) -> (Self, usize) {
+        let mut count = 0;
+        loop {
+            let (bytes, mut at) = (self.rest, 0);
+            while !self.is_timed
+                && let Some(&[lengths, second]) = bytes.get(at..).and_then(<[u8]>::first_chunk)
+            {
+                let (field_len, value_len) =
+                    (usize::from(lengths >> 4), usize::from(lengths & 0xf));
+                let (field_at, size) = match (field_len, value_len, second) {
+                    (..LONG, ..LONG, _) => (at + 1, 1 + field_len + value_len),
+                    (..LONG, LONG, ..0x80) => (at + 2, 2 + field_len + LONG + usize::from(second)),
+                    _ => break,
+                };
+                if is_wanted(&bytes[field_at..][..field_len]) {
+                    return (Self { rest: &bytes[at..], ..self }, count);
+                }
+                (at, count) = (at + size, count + 1);
+            }
+            self.rest = &bytes[at..];
+            let mut after = self;
+            match after.next() {
+                Some(entry) if !is_wanted(entry.field) => (self, count) = (after, count + 1),
+                _ => return (self, count),
+            }
+        }
     }
 
     /// Visits entries that come from a file.
@@ -108,6 +145,13 @@ impl<'a> Iterator for Entries<'a> {
         let value = self.rest.split_off(..value_len)?;
         Some(Entry { field, value, deadline_ms })
     }
+
+    #[inline]
+    fn nth(&mut self, index: usize) -> Option<Entry<'a>> {
+        let mut skipped = 0..index;
+        *self = self.seek(|_| skipped.next().is_none()).0;
+        self.next()
+    }
 }
 
 pub fn check(bytes: &[u8]) -> Result<(), Malformed> {
@@ -125,16 +169,10 @@ pub fn check(bytes: &[u8]) -> Result<(), Malformed> {
 /// A field's offsets and its entry, or else the number of fields.
 #[inline]
 pub fn locate<'a>(bytes: &'a [u8], field: &[u8]) -> Result<(Range<usize>, Entry<'a>), usize> {
-    let mut entries = Entries::of(bytes);
-    let mut count = 0usize;
-    loop {
-        let start = bytes.len() - entries.rest.len();
-        let entry = entries.next().ok_or(count)?;
-        if is_same(entry.field, field) {
-            return Ok((start..bytes.len() - entries.rest.len(), entry));
-        }
-        count += 1;
-    }
+    let (mut entries, count) = Entries::of(bytes).seek(|it| is_same(it, field));
+    let start = bytes.len() - entries.rest.len();
+    let entry = entries.next().ok_or(count)?;
+    Ok((start..bytes.len() - entries.rest.len(), entry))
 }
 
 #[inline]
@@ -168,8 +206,11 @@ pub fn replace(bytes: &mut Vec<u8>, span: Range<usize>, entry: Entry<'_>) {
     let (header, end) = (Header::of(bytes), bytes.len());
     put(bytes, header, entry);
     if span.start < end {
+        // The entry is moved out of the way of what follows the span, and then into place.
         let size = bytes.len() - end;
-        bytes[span.end..].rotate_right(size);
-        bytes.drain(span);
+        bytes.extend_from_within(end..);
+        bytes.copy_within(span.end..end, span.start + size);
+        bytes.copy_within(end + size.., span.start);
+        bytes.truncate(end + size - span.len());
     }
 }

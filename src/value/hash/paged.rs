@@ -5,14 +5,16 @@
 
 use super::packed::{self, Entries, Header};
 use super::{Entry, Expiry};
-use crate::value::paged::table::{Builder, Map};
+use crate::value::paged::table::{self, Map};
 use crate::value::paged::tree::Tree;
 use crate::value::{Malformed, Parts, packing};
+
+pub const REPEATED_FIELD: Malformed = Malformed("a hash holds a field twice");
 
 #[derive(Clone, Default)]
 pub struct PagedHash {
     pub(super) header: Header,
-    pub(super) values: Map,
+    pub(in crate::value) values: Map,
     /// `None` unless a field has a deadline.
     deadlines: Option<Box<Deadlines>>,
 }
@@ -97,18 +99,31 @@ impl PagedHash {
     }
 
     pub(super) fn read(parts: &mut dyn Parts) -> Result<Self, Malformed> {
-        let mut hash = Self::default();
-        let mut values = Builder::default();
-        hash.header = Header(packing::read_parts(parts, |header, entries| {
-            Entries::new(Header(header).checked()?, entries).for_each_checked(|entry| {
-                values.push(entry.field, entry.value);
-                if entry.deadline_ms.is_some() {
-                    hash.set_deadline(entry.field, entry.deadline_ms);
-                }
-            })
-        })?);
-        hash.values = values.finish().ok_or(Malformed("a hash holds a field twice"))?;
-        Ok(hash)
+        let mut builder = Builder::default();
+        let header = packing::read_parts(parts, |header, entries| {
+            Entries::new(Header(header).checked()?, entries).for_each_checked(|it| builder.push(it))
+        })?;
+        builder.finish(Header(header))
+    }
+}
+
+#[derive(Default)]
+pub struct Builder {
+    hash: PagedHash,
+    values: table::Builder<true>,
+}
+
+impl Builder {
+    #[inline]
+    pub fn push(&mut self, entry: Entry) {
+        self.values.push(entry.field, entry.value);
+        if entry.deadline_ms.is_some() {
+            self.hash.set_deadline(entry.field, entry.deadline_ms);
+        }
+    }
+
+    pub fn finish(self, header: Header) -> Result<PagedHash, Malformed> {
+        Ok(PagedHash { header, values: self.values.finish().ok_or(REPEATED_FIELD)?, ..self.hash })
     }
 }
 

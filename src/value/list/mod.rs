@@ -7,11 +7,14 @@ mod pages;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
 use std::{iter, mem};
 
+use super::packing::is_same;
+use super::paged::deque::Deque;
 pub use super::paged::deque::End;
 use super::paged::strip::{Records, Strip, framed_size};
-use super::{Layout, Malformed, Owned, Parts, View};
+use super::{Layout, Malformed, Owned, Parts, View, listpack_size};
 use crate::config::Encodings;
 pub use pages::PagedList;
 
@@ -91,33 +94,81 @@ impl<'a> ListView<'a> {
     }
 
     /// The elements from one end to the other, without the first `skip`.
+    #[inline]
     pub fn iter_from(self, end: End, skip: usize) -> impl Iterator<Item = &'a [u8]> {
+        self.runs_from(end, skip)
+            .flat_map(move |mut run| iter::from_fn(move || end.next_of(&mut run)))
+    }
+
+    /// The indexes of the copies of `element` among the `limit` elements nearest to one end.
+    pub fn positions(self, element: &[u8], from: End, limit: usize) -> impl Iterator<Item = usize> {
+        let (mut runs, mut run, mut steps) = (self.runs_from(from, 0), Records::default(), 0);
+        iter::from_fn(move || {
+            while steps < limit {
+                let len = run.len();
+                let is_found = match from {
+                    End::Front => run.any(|it| is_same(it, element)),
+                    End::Back => run.rfind(|it| is_same(it, element)).is_some(),
+                };
+                steps += len - run.len();
+                if is_found {
+                    let index = if from == End::Front { steps - 1 } else { self.len() - steps };
+                    return (steps <= limit).then_some(index);
+                }
+                run = runs.next()?;
+            }
+            None
+        })
+    }
+
+    /// As `iter_from`, a page at a time.
+    fn runs_from(self, end: End, skip: usize) -> impl Iterator<Item = Records<'a>> {
         let from = |records: Records<'a>, index: usize| match end {
             End::Front => records.clone().slice(index..records.len()),
             End::Back => records.slice(0..index + 1),
         };
         let len = self.len();
         let index = (skip < len).then(|| if end == End::Front { skip } else { len - 1 - skip });
-        let (mut records, mut later_pages) = (Records::default(), None);
+        let (mut first, mut later_pages) = (None, None);
         match (self, index) {
-            (Self::Packed(packed), Some(index)) => records = from(packed_records(packed), index),
+            (Self::Packed(packed), Some(index)) => {
+                first = Some(from(packed_records(packed), index))
+            }
             (Self::Paged(PagedList { pages, .. }), Some(index)) => {
                 let (place, index) = pages.locate(index).expect("the index is below the length");
-                records = from(pages.get(place).strip.records(), index);
+                first = Some(from(pages.get(place).strip.records(), index));
                 later_pages = Some(pages.walk(pages.beside(place, end.opposite()), end.opposite()));
             }
             (_, None) => {}
         }
         iter::from_fn(move || {
-            if records.len() == 0 {
-                records = later_pages.as_mut()?.next()?.strip.records();
-            }
-            end.next_of(&mut records)
+            first.take().or_else(|| Some(later_pages.as_mut()?.next()?.strip.records()))
         })
     }
 }
 
 impl List {
+    /// `bytes` is empty, and lends its memory to a packed list.
+    pub fn from_elements<'a>(
+        elements: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
+        mut bytes: Vec<u8>,
+        encodings: &Encodings,
+    ) -> Self {
+        let limit = ListpackLimit::new(encodings);
+        let too_many = elements.len() > limit.elements;
+        let framed_bytes: usize = elements.clone().map(|it| framed_size(it.len())).sum();
+        if !too_many && framed_bytes + size_of::<u16>() <= MAX_PACKED_BYTES {
+            edit_packed(&mut bytes, |strip| elements.for_each(|it| strip.push(End::Back, it)));
+            return Self::Packed(bytes);
+        }
+        // Redis decides before it adds an element, by the length of its text.
+        let last = elements.clone().last().unwrap_or_default();
+        let mut paged = Box::new(PagedList::from_elements(elements, framed_bytes));
+        let decisive_bytes = paged.listpack_bytes() - listpack_size::of_element(last) + last.len();
+        paged.is_quicklist = too_many || decisive_bytes > limit.bytes;
+        Self::Paged(paged)
+    }
+
     /// Adds each element in turn at one end.
     #[inline]
     pub fn push(&mut self, end: End, elements: &[&[u8]], encodings: &Encodings) {
@@ -133,15 +184,38 @@ impl List {
     /// Puts an element before the one at `index`, or last if `index` is the length.
     pub fn insert(&mut self, index: usize, element: &[u8], encodings: &Encodings) {
         self.prepare_for(&[element], encodings);
-        self.insert_prepared(index, element);
+        match self {
+            Self::Packed(packed) => edit_packed(packed, |strip| strip.insert(index, element)),
+            Self::Paged(paged) => paged.insert(index, element),
+        }
     }
 
     /// Replaces the element at `index`, which must exist.
     pub fn set(&mut self, index: usize, element: &[u8], encodings: &Encodings) {
         self.prepare_for(&[element], encodings);
-        self.remove_from(index, 1, |_| true);
-        self.insert_prepared(index, element);
+        match self {
+            Self::Packed(packed) => {
+                _ = edit_packed(packed, |strip| strip.replace_if(index, element, |_| true))
+            }
+            Self::Paged(paged) => paged.replace(index, element),
+        }
         self.settle(encodings);
+    }
+
+    /// Keeps only the elements in `kept`. If many go, most are returned to be freed elsewhere.
+    pub fn trim(&mut self, kept: Range<usize>, encodings: &Encodings) -> Option<impl Send + use<>> {
+        let cuts = [(End::Back, self.view().len() - kept.end), (End::Front, kept.start)];
+        let garbage = cuts.map(|(end, count)| {
+            let Self::Paged(paged) = self else {
+                self.cut(end, count);
+                return None;
+            };
+            let taken = paged.split_off(end, count);
+            paged.discard(end, count - taken.as_ref().map_or(0, Deque::items));
+            taken
+        });
+        self.settle(encodings);
+        garbage.iter().any(Option::is_some).then_some(garbage)
     }
 
     /// Removes up to `count` elements at one end.
@@ -169,13 +243,16 @@ impl List {
         let first_index = match end {
             End::Front => 0,
             End::Back => {
-                let indexed = self.view().iter_from(end, 0).zip((0..self.view().len()).rev());
-                let farthest = indexed.filter(|&(it, _)| it == element).take(limit).last();
-                let Some((_, index)) = farthest else { return 0 };
+                let farthest = self.view().positions(element, end, usize::MAX).take(limit).last();
+                let Some(index) = farthest else { return 0 };
                 index
             }
         };
-        let removed = self.remove_from(first_index, limit, |it| it == element);
+        let pick = |it: &[u8]| is_same(it, element);
+        let removed = match self {
+            Self::Packed(packed) => edit_packed(packed, |it| it.remove(first_index, limit, pick)),
+            Self::Paged(paged) => paged.remove(first_index, limit, pick),
+        };
         if removed > 0 {
             self.settle(encodings);
         }
@@ -187,20 +264,6 @@ impl List {
         match self {
             Self::Packed(packed) => edit_packed(packed, |strip| strip.pop(end, count, |_| ())),
             Self::Paged(paged) => paged.discard(end, count),
-        }
-    }
-
-    fn insert_prepared(&mut self, index: usize, element: &[u8]) {
-        match self {
-            Self::Packed(packed) => edit_packed(packed, |strip| strip.insert(index, element)),
-            Self::Paged(paged) => paged.insert(index, element),
-        }
-    }
-
-    fn remove_from(&mut self, index: usize, limit: usize, pick: impl Fn(&[u8]) -> bool) -> usize {
-        match self {
-            Self::Packed(packed) => edit_packed(packed, |strip| strip.remove(index, limit, pick)),
-            Self::Paged(paged) => paged.remove(index, limit, pick),
         }
     }
 

@@ -67,6 +67,31 @@ pub struct PagedList {
 }
 
 impl PagedList {
+    /// `framed_bytes` is the room that all the elements take.
+    pub(super) fn from_elements<'a>(
+        elements: impl Iterator<Item = &'a [u8]>,
+        mut framed_bytes: usize,
+    ) -> Self {
+        let (mut list, mut elements) = (Self::default(), elements.peekable());
+        while let Some(first) = elements.peek() {
+            let room = framed_bytes.min(PAGE_BYTES).max(framed_size(first.len()));
+            let mut page = ListPage::new(Strip::trusted(Vec::with_capacity(room), 0));
+            while let Some(element) =
+                elements.next_if(|it| page.strip.used_bytes() + framed_size(it.len()) <= room)
+            {
+                page.strip.push(End::Back, element);
+                page.listpack_bytes += listpack_size::of_element(element);
+            }
+            if page.strip.wastes_one_part_in(8) {
+                page.strip.set_room(0, 0);
+            }
+            framed_bytes -= page.strip.used_bytes();
+            list.listpack_bytes += page.listpack_bytes;
+            list.pages.push(End::Back, page);
+        }
+        list
+    }
+
     pub(super) fn listpack_bytes(&self) -> usize {
         listpack_size::EMPTY + self.listpack_bytes
     }
@@ -120,6 +145,38 @@ impl PagedList {
             self.remove_page(place);
             count -= items;
         }
+    }
+
+    /// Takes off as many as is quick of the `count` elements at one end.
+    pub(super) fn split_off(&mut self, end: End, count: usize) -> Option<Deque<ListPage>> {
+        let taken = self.pages.split_off(end, |items, _| items <= count)?;
+        self.listpack_bytes -= taken.pages().map(|page| page.listpack_bytes).sum::<usize>();
+        Some(taken)
+    }
+
+    pub(super) fn replace(&mut self, index: usize, element: &[u8]) {
+        let (place, offset) = self.pages.locate(index).expect("the element exists");
+        let strip = &self.pages.get(place).strip;
+        if strip.len() > 1 && framed_size(element.len()) <= PAGE_BYTES {
+            let (weight, mut old_weight) = (listpack_size::of_element(element), 0);
+            let is_done = self.pages.edit(place, |page| {
+                let used_bytes = page.strip.used_bytes() + framed_size(element.len());
+                let is_done = page.strip.replace_if(offset, element, |old| {
+                    old_weight = listpack_size::of_element(old);
+                    used_bytes - framed_size(old.len()) <= PAGE_BYTES
+                });
+                if is_done {
+                    page.listpack_bytes = page.listpack_bytes + weight - old_weight;
+                }
+                is_done
+            });
+            if is_done {
+                self.listpack_bytes = self.listpack_bytes + weight - old_weight;
+                return self.shed_room(place, 2);
+            }
+        }
+        self.remove(index, 1, |_| true);
+        self.insert(index, element);
     }
 
     pub(super) fn insert(&mut self, index: usize, element: &[u8]) {

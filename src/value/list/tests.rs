@@ -82,6 +82,33 @@ fn random_edits_match_a_model_and_leave_clones_alone() {
     }
 }
 
+#[test]
+fn building_searching_and_trimming_match_a_model() {
+    let encodings = &Encodings::default();
+    for seed in 0..60 {
+        let mut rng = Rng::with_seed(seed);
+        let len = rng.choice([3, 30, 600]).unwrap();
+        let model: Vec<_> = (0..len).map(|_| random_element(&mut rng)).collect();
+        let mut list = List::from_elements(model.iter().map(Vec::as_slice), Vec::new(), encodings);
+        assert_holds(&list, &model, seed);
+        let mut pushed = List::default();
+        model.iter().for_each(|element| pushed.push(End::Back, &[element], encodings));
+        assert_eq!(PagedList::encoding(list.view()), PagedList::encoding(pushed.view()));
+
+        let (wanted, limit) = (&model[rng.usize(..len)], rng.usize(..2 * len));
+        let is_wanted = |&index: &usize| model[index] == *wanted;
+        let found = |end| list.view().positions(wanted, end, limit);
+        assert!(found(End::Front).eq((0..len).take(limit).filter(is_wanted)), "seed {seed}");
+        assert!(found(End::Back).eq((0..len).rev().take(limit).filter(is_wanted)), "seed {seed}");
+
+        let start = rng.usize(..len);
+        let kept = start..rng.usize(start..len) + 1;
+        let has_garbage = list.trim(kept.clone(), encodings).is_some();
+        assert!(has_garbage || len - kept.len() < 300, "seed {seed}");
+        assert_holds(&list, &model[kept], seed);
+    }
+}
+
 fn filled(count: usize, element: &[u8], encodings: &Encodings) -> List {
     let mut list = List::default();
     (0..count).for_each(|_| list.push(End::Front, &[element], encodings));

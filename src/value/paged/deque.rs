@@ -10,10 +10,9 @@ use std::iter;
 
 use triomphe::Arc;
 
-const SHELF_PAGES: usize = if cfg!(test) { 4 } else { 256 };
+use super::COUNTER_BYTES;
 
-/// What an `Arc` adds to its contents.
-const COUNTER_BYTES: usize = size_of::<usize>();
+const SHELF_PAGES: usize = if cfg!(test) { 4 } else { 256 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
@@ -218,6 +217,29 @@ impl<P: Page> Deque<P> {
         }
         (next.shelf < self.shelves.len()).then_some(next)
     }
+
+    /// Takes whole shelves off one end, so that their pages can be freed elsewhere. `may_go` is
+    /// shown how many items that would make, and the last page to go. `None` if no shelf went.
+    #[inline]
+    pub fn split_off(&mut self, end: End, may_go: impl Fn(usize, &P) -> bool) -> Option<Self> {
+        let mut taken = Self::default();
+        while self.shelves.len() > 1
+            && let Some(index) = end.index_in(self.shelves.len())
+            && let Some(last) = self.end_of_shelf(index, end.opposite())
+            && may_go(taken.items + self.shelves[index].items, self.get(last))
+            && let Some(shelf) = self.shelves.remove(index)
+        {
+            taken.items += shelf.items;
+            taken.pages += shelf.shared.len();
+            taken.page_heap_bytes +=
+                shelf.shared.iter().map(|it| it.shared.heap_bytes()).sum::<usize>();
+            taken.shelves.insert(if end == End::Front { taken.shelves.len() } else { 0 }, shelf);
+        }
+        self.items -= taken.items;
+        self.pages -= taken.pages;
+        self.page_heap_bytes -= taken.page_heap_bytes;
+        (taken.pages > 0).then_some(taken)
+    }
 }
 
 /// The part that holds item `index` of `total`, searched from the nearer end, and the index in it.
@@ -311,6 +333,24 @@ mod tests {
             }
             assert_eq!(deque.heap_bytes(), 0, "seed {seed}");
             clones.iter().for_each(|(deque, model)| assert_holds(deque, model, seed));
+        }
+    }
+
+    #[test]
+    fn splitting_off_takes_whole_shelves_and_no_more_than_it_may() {
+        let model: Vec<_> = (0..30).map(|number| vec![number; 2]).collect();
+        for (end, limit) in
+            [End::Front, End::Back].into_iter().flat_map(|end| (0..70).map(move |n| (end, n)))
+        {
+            let mut deque = Deque::default();
+            model.iter().for_each(|page| deque.push(End::Back, page.clone()));
+            let heap_bytes = deque.heap_bytes();
+            let taken = deque.split_off(end, |items, _| items <= limit).unwrap_or_default();
+            assert!(taken.items() <= limit && taken.items() + 2 * SHELF_PAGES >= limit.min(60));
+            let (front, back) = if end == End::Front { (&taken, &deque) } else { (&deque, &taken) };
+            assert_holds(front, &model[..front.page_count()], limit as u64);
+            assert_holds(back, &model[front.page_count()..], limit as u64);
+            assert_eq!(taken.heap_bytes() + deque.heap_bytes(), heap_bytes);
         }
     }
 

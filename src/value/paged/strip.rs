@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use super::deque::End;
+use super::touch;
 use crate::value::{Malformed, varint};
 
 /// The room that a record of `len` bytes takes.
@@ -58,7 +59,13 @@ impl<'a> Records<'a> {
         Self { bytes, len: range.len() }
     }
 
+    #[inline]
     fn offset_of(&self, index: usize) -> usize {
+        // Each step waits for the one before, so a long walk would meet each cache miss in turn.
+        if index.min(self.len - index) > 4 {
+            let share = self.bytes.len() * index / self.len;
+            touch(if index <= self.len / 2 { &self.bytes[..share] } else { &self.bytes[share..] });
+        }
         let mut rest = self.clone();
         if index <= self.len / 2 {
             rest.by_ref().take(index).for_each(drop);
@@ -81,9 +88,12 @@ impl<'a> Iterator for Records<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<&'a [u8]> {
-        let record = varint::take_bytes(&mut self.bytes)?;
-        self.bytes = &self.bytes[varint::size(record.len() as u64)..];
-        self.len -= 1;
+        let (len, width) = match *self.bytes.first()? {
+            short @ ..0x80 => (short.into(), 1),
+            _ => varint::take(&mut { self.bytes }).map(|len| (len as usize, varint::size(len)))?,
+        };
+        let record = &self.bytes[width..][..len];
+        (self.bytes, self.len) = (&self.bytes[len + 2 * width..], self.len - 1);
         Some(record)
     }
 
@@ -95,6 +105,11 @@ impl<'a> Iterator for Records<'a> {
 impl DoubleEndedIterator for Records<'_> {
     #[inline]
     fn next_back(&mut self) -> Option<Self::Item> {
+        if let [rest @ .., len @ ..0x80] = self.bytes {
+            let (rest, record) = rest.split_at(rest.len() - usize::from(*len));
+            (self.bytes, self.len) = (&rest[..rest.len() - 1], self.len - 1);
+            return Some(record);
+        }
         let (mut len, mut width) = (0, 0);
         loop {
             let byte = *self.bytes.split_off_last()?;
@@ -200,18 +215,43 @@ impl Strip {
         write(&mut self.bytes);
         debug_assert_eq!(self.bytes.len(), end);
         varint::put(&mut self.bytes, len as u64);
-        self.bytes[end..].reverse();
+        if len >= 0x80 {
+            self.bytes[end..].reverse();
+        }
         self.len += 1;
     }
 
     pub fn insert(&mut self, index: usize, record: &[u8]) {
         let at = self.start + self.records().offset_of(index);
-        let (size, end) = (framed_size(record.len()), self.bytes.len());
-        self.bytes.reserve_exact(size);
-        self.bytes.resize(end + size, 0);
-        self.bytes.copy_within(at..end, at + size);
-        frame(&mut self.bytes[at..at + size], record);
+        self.splice(at..at, record);
         self.len += 1;
+    }
+
+    /// Replaces the record at `index` if `may_go` says so of it, and tells whether it did.
+    pub fn replace_if(
+        &mut self,
+        index: usize,
+        record: &[u8],
+        may_go: impl FnOnce(&[u8]) -> bool,
+    ) -> bool {
+        let at = self.start + self.records().offset_of(index);
+        let old = varint::take_bytes(&mut &self.bytes[at..]).filter(|old| may_go(old));
+        old.map(|old| framed_size(old.len()))
+            .map(|size| self.splice(at..at + size, record))
+            .is_some()
+    }
+
+    /// Puts a record in the place of the bytes in `span`.
+    fn splice(&mut self, span: Range<usize>, record: &[u8]) {
+        let (size, end) = (framed_size(record.len()), self.bytes.len());
+        if size != span.len() {
+            let new_end = end + size - span.len();
+            self.bytes.reserve_exact(new_end.saturating_sub(end));
+            self.bytes.resize(new_end.max(end), 0);
+            self.bytes.copy_within(span.end..end, span.start + size);
+            self.bytes.truncate(new_end);
+        }
+        frame(&mut self.bytes[span.start..][..size], record);
     }
 
     pub fn append(&mut self, records: Records<'_>) {

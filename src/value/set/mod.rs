@@ -3,12 +3,14 @@
 //! The encoding that a set reports follows Redis's rules and never goes back to a more compact
 //! one. Whether the set is packed or paged depends on its size in bytes.
 
+mod algebra;
 mod build;
 mod member;
 mod packed;
 #[cfg(test)]
 mod tests;
 
+pub use algebra::{difference, intersection, union};
 pub use member::Member;
 use packed::Members;
 
@@ -35,7 +37,7 @@ pub enum Encoding {
 #[derive(Clone, Default)]
 pub struct PagedSet {
     encoding: Encoding,
-    members: Keys,
+    pub(super) members: Keys,
 }
 
 impl<'a> SetView<'a> {
@@ -104,7 +106,7 @@ impl<'a> SetView<'a> {
 
 impl Set {
     /// An empty set that starts out with `encoding`.
-    pub fn with_encoding(encoding: Encoding) -> Self {
+    fn with_encoding(encoding: Encoding) -> Self {
         Self::Packed(vec![packed::header_of(encoding)])
     }
 
@@ -123,6 +125,14 @@ impl Set {
             Encoding::Listpack if fits_listpack => Encoding::Listpack,
             _ => Encoding::Hashtable,
         };
+        if members.len() >= packing::MIN_BUILT_AT_ONCE && view.is_empty() {
+            // A mix that starts with integers has those in order, which only adding gives.
+            let built = Self::from_members(members.iter().copied(), Vec::new(), limits).ok();
+            if let Some(built) = built.filter(|built| built.view().encoding() == encoding) {
+                *self = built;
+                return members.len();
+            }
+        }
         self.advance_to(encoding);
         members.iter().filter(|member| self.add(member, limits)).count()
     }

@@ -76,7 +76,7 @@ impl<'a> Members<'a> {
     pub fn len(self) -> usize {
         match self {
             Self::Integers(integers) => integers.len(),
-            Self::Texts(_) => self.count(),
+            Self::Texts(mut texts) => std::iter::from_fn(|| varint::take_bytes(&mut texts)).count(),
         }
     }
 
@@ -113,6 +113,35 @@ impl<'a> Iterator for Members<'a> {
             Self::Texts(texts) => varint::take_bytes(texts).map(Member::Text),
         }
     }
+
+    #[inline]
+    fn nth(&mut self, skipped: usize) -> Option<Member<'a>> {
+        match self {
+            Self::Integers(it) => {
+                _ = it.bytes.split_off(..skipped.saturating_mul(it.width).min(it.bytes.len()))
+            }
+            Self::Texts(texts) => {
+                (0..skipped).try_for_each(|_| varint::take_bytes(texts).map(drop))?
+            }
+        }
+        self.next()
+    }
+}
+
+/// Evaluates `$body` with the integers as arrays, in code of its own for each width.
+macro_rules! with_fixed_width {
+    ($integers:expr, |$all:ident| $body:expr) => {
+        with_fixed_width!($integers, $all, $body, 1 2 3 4 5 6 7 8)
+    };
+    ($integers:expr, $all:ident, $body:expr, $($width:literal)*) => {
+        match $integers.width {
+            $($width => {
+                let $all = $integers.bytes.as_chunks::<$width>().0;
+                $body
+            })*
+            _ => unreachable!("the header was checked"),
+        }
+    };
 }
 
 #[derive(Clone, Copy)]
@@ -127,7 +156,7 @@ impl<'a> Integers<'a> {
         Self { width: width.into(), bytes }
     }
 
-    fn len(self) -> usize {
+    pub fn len(self) -> usize {
         self.bytes.len() / self.width
     }
 
@@ -135,19 +164,35 @@ impl<'a> Integers<'a> {
         self.bytes.chunks_exact(self.width).map(read_integer)
     }
 
-    /// The index of `number`, or else the index that it would get.
-    fn search(self, number: i64) -> Result<usize, usize> {
-        let (mut low, mut high) = (0, self.len());
-        while low < high {
-            let middle = low.midpoint(high);
-            match read_integer(&self.bytes[middle * self.width..][..self.width]).cmp(&number) {
-                std::cmp::Ordering::Less => low = middle + 1,
-                std::cmp::Ordering::Equal => return Ok(middle),
-                std::cmp::Ordering::Greater => high = middle,
-            }
-        }
-        Err(low)
+    pub fn to_vec(self) -> Vec<i64> {
+        with_fixed_width!(self, |all| all.iter().map(|it| read_integer(it)).collect())
     }
+
+    /// The index of `number`, or else the index that it would get.
+    pub fn search(self, number: i64) -> Result<usize, usize> {
+        with_fixed_width!(self, |all| all.binary_search_by_key(&number, |it| read_integer(it)))
+    }
+}
+
+/// Makes `bytes`, which is empty, the intset of these ascending numbers.
+pub fn put_integers(bytes: &mut Vec<u8>, numbers: &[i64]) {
+    let width = numbers
+        .first()
+        .into_iter()
+        .chain(numbers.last())
+        .map(|&it| width_of(it))
+        .max()
+        .unwrap_or(1);
+    bytes.reserve(numbers.len() * width + size_of::<i64>() + 1);
+    bytes.push(width as u8);
+    for number in numbers {
+        bytes.extend_from_slice(&number.to_le_bytes());
+        bytes.truncate(bytes.len() + width - size_of::<i64>());
+    }
+}
+
+fn width_of(number: i64) -> usize {
+    (64 - (number ^ (number >> 63)).leading_zeros() as usize) / 8 + 1
 }
 
 /// Adds a member that is not there yet, and that is an integer if the set is an intset.
@@ -159,8 +204,7 @@ pub fn add(bytes: &mut Vec<u8>, member: &[u8]) {
 }
 
 fn add_integer(bytes: &mut Vec<u8>, number: i64) {
-    let magnitude_bits = 64 - (number ^ (number >> 63)).leading_zeros() as usize;
-    let width = (magnitude_bits / 8 + 1).max(Integers::of(bytes).width);
+    let width = width_of(number).max(Integers::of(bytes).width);
     if bytes.first() != Some(&(width as u8)) {
         let narrow = Integers::of(bytes).iter();
         let widened = narrow.flat_map(|number| number.to_le_bytes().into_iter().take(width));
@@ -168,7 +212,10 @@ fn add_integer(bytes: &mut Vec<u8>, number: i64) {
     }
     if let Err(index) = Integers::of(bytes).search(number) {
         let at = 1 + index * width;
-        bytes.splice(at..at, number.to_le_bytes().into_iter().take(width));
+        let end = bytes.len();
+        bytes.resize(end + width, 0);
+        bytes.copy_within(at..end, at + width);
+        bytes[at..][..width].copy_from_slice(&number.to_le_bytes()[..width]);
     }
 }
 

@@ -18,7 +18,7 @@ use score::Score;
 
 use super::paged::tree;
 use super::sample::Draw;
-use super::{Layout, Malformed, Owned, Parts, View};
+use super::{Layout, Malformed, Owned, Parts, View, packing};
 use crate::config::Encodings;
 
 pub type SortedSet = Owned<PagedSortedSet>;
@@ -120,12 +120,14 @@ impl<'a> SortedSetView<'a> {
 impl SortedSet {
     /// Builds a set from elements in any order, whose scores are not NaN.
     pub fn from_elements(mut elements: Vec<Scored>, limits: &Encodings) -> Result<Self, Malformed> {
-        elements.sort_unstable_by_key(|&(member, score)| (Score::new(score), member));
+        let by_score = |a: &Scored, b: &Scored| a.1.partial_cmp(&b.1).expect("no score is NaN");
+        elements.sort_unstable_by(|a, b| by_score(a, b).then_with(|| a.0.cmp(b.0)));
         let is_skiplist = elements.len() > limits.zset_max_listpack_entries
             || elements.iter().any(|(member, _)| member.len() > limits.zset_max_listpack_value);
         let sorted = elements.iter().map(|&(member, score)| (Score::new(score), member));
         if let Some(bytes) = packed::from_sorted(sorted.clone(), is_skiplist) {
-            return packed::check(&bytes).map(|()| Self::Packed(bytes));
+            let has_repeat = packing::has_repeat(elements.iter().map(|&(member, _)| member));
+            return if has_repeat { Err(REPEATED_MEMBER) } else { Ok(Self::Packed(bytes)) };
         }
         Ok(Self::Paged(Box::new(PagedSortedSet::from_sorted(sorted, is_skiplist)?)))
     }

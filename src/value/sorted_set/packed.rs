@@ -37,6 +37,9 @@ impl<'a> Elements<'a> {
     }
 
     pub fn range(&self, ranks: Range<usize>) -> Self {
+        if ranks.len() == self.len() {
+            return self.clone();
+        }
         let (start, slots) = (data_bytes(&self.slots[..ranks.start]), &self.slots[ranks]);
         Self { slots, data: &self.data[start..start + data_bytes(slots)] }
     }
@@ -120,11 +123,15 @@ pub fn from_sorted<'a>(
     elements: impl ExactSizeIterator<Item = (Score, &'a [u8])>,
     is_skiplist: bool,
 ) -> Option<Vec<u8>> {
-    let mut packed = match elements.len() {
-        0 => return Some(Vec::new()),
-        len @ ..=MAX_LEN => vec![is_skiplist.into(), len as u8],
+    let mut packed = Vec::new();
+    match elements.len() {
+        0 => return Some(packed),
+        len @ ..=MAX_LEN => {
+            packed.reserve(len * MAX_BYTES / MAX_LEN);
+            packed.extend([is_skiplist.into(), len as u8]);
+        }
         _ => return None,
-    };
+    }
     packed.resize(HEADER_BYTES + elements.len() * size_of::<Slot>(), 0);
     for (rank, (score, member)) in elements.enumerate() {
         let score = score.to_bytes();
@@ -189,21 +196,18 @@ pub fn check(packed: &[u8]) -> Result<(), Malformed> {
         return Err(BAD_LENGTHS);
     }
     let Elements { slots, mut data } = Elements::of(packed);
-    let (mut previous, mut filter) = (None, [false; 1024]);
-    for (rank, &[member_bytes, score_bytes]) in slots.iter().enumerate() {
+    let mut previous = None;
+    for &[member_bytes, score_bytes] in slots {
         let member = data.split_off(..usize::from(member_bytes)).ok_or(BAD_LENGTHS)?;
         let score = data.split_off(..usize::from(score_bytes)).ok_or(BAD_LENGTHS)?;
         let element = Some((Score::from_stored(score)?, member));
         if std::mem::replace(&mut previous, element) >= element {
             return Err(Malformed("elements are out of order"));
         }
-        // The filter spares most members a comparison with all the others.
-        let seen = &mut filter[xxhash_rust::xxh3::xxh3_64(member) as usize % 1024];
-        if std::mem::replace(seen, true)
-            && Elements::of(packed).range(0..rank).find(member).is_some()
-        {
-            return Err(super::REPEATED_MEMBER);
-        }
     }
-    if data.is_empty() { Ok(()) } else { Err(BAD_LENGTHS) }
+    if !data.is_empty() {
+        return Err(BAD_LENGTHS);
+    }
+    let has_repeat = packing::has_repeat(Elements::of(packed).map(|(_, member)| member));
+    if has_repeat { Err(super::REPEATED_MEMBER) } else { Ok(()) }
 }

@@ -7,13 +7,13 @@ use std::ops::Range;
 use super::score::Score;
 use super::{REPEATED_MEMBER, packed};
 use crate::value::paged::table::{self, Map};
-use crate::value::paged::tree::{Tree, TreeBuilder};
+use crate::value::paged::tree::{Descent, Tree, TreeBuilder};
 use crate::value::{Malformed, Parts, packing, varint};
 
 #[derive(Clone, Default)]
 pub struct PagedSortedSet {
     pub(super) order: Tree,
-    pub(super) scores: Map,
+    pub(in crate::value) scores: Map,
     pub(super) is_skiplist: bool,
     /// The members' total size, each too long to pack counting as more than a packed set holds.
     packing_cost: usize,
@@ -27,6 +27,11 @@ impl PagedSortedSet {
     #[inline]
     pub(super) fn score(&self, member: &[u8]) -> Option<Score> {
         self.scores.get(member).map(Score::from_bytes)
+    }
+
+    #[inline]
+    pub(in crate::value) fn descent_to<'a>(&'a self, member: &'a [u8]) -> Option<Descent<'a, 'a>> {
+        self.order.descent(self.score(member)?.0, member)
     }
 
     /// Whether it is so far below the packed form's limits that it will not soon outgrow them.

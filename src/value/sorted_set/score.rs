@@ -41,7 +41,14 @@ impl Score {
     /// Reads what `to_bytes` gave.
     #[inline]
     pub fn from_bytes(bytes: &[u8]) -> Self {
-        Self(bytes.iter().rfold(0, |low, &byte| low >> 8 | u64::from(byte) << 56))
+        let word = |bytes: &[u8; 4]| u64::from(u32::from_be_bytes(*bytes));
+        match bytes.first_chunk().zip(bytes.last_chunk()) {
+            // The two overlap, unless there are eight bytes.
+            Some((high, low)) => {
+                Self(word(high) << 32 | word(low) << (8 * 8usize.saturating_sub(bytes.len())))
+            }
+            None => Self(bytes.iter().rfold(0, |low, &byte| low >> 8 | u64::from(byte) << 56)),
+        }
     }
 
     /// Reads bytes from a file.

@@ -44,7 +44,15 @@ impl Entries {
     }
 
     pub fn get(&self, id: Id) -> Option<Entry<'_>> {
-        self.range(id, id, End::Front).next()
+        self.find(id).map(|(_, entry)| entry)
+    }
+
+    fn find(&self, id: Id) -> Option<(Place, Entry<'_>)> {
+        let place = self.node_for(id)?;
+        let node = self.nodes.get(place);
+        let from = if id == node.last_id { End::Back } else { End::Front };
+        let entry = from.next_of(&mut node.entries_from(from, id))?;
+        (entry.id == id).then_some((place, entry))
     }
 
     /// The entries with ids from `low` to `high`, both included, starting at the end `from`.
@@ -53,16 +61,23 @@ impl Entries {
             End::Front => self.node_for(low),
             End::Back => self.node_for(high).or(self.nodes.end(End::Back)),
         };
-        let sides = move |entry: &Entry| match from {
-            End::Front => (entry.id < low, entry.id > high),
-            End::Back => (entry.id > high, entry.id < low),
-        };
-        self.nodes
-            .walk(first, from.opposite())
-            .map(Node::entries)
-            .flat_map(move |mut entries| iter::from_fn(move || from.next_of(&mut entries)))
-            .skip_while(move |entry| sides(entry).0)
-            .take_while(move |entry| !sides(entry).1)
+        let (near, far) = if from == End::Front { (low, high) } else { (high, low) };
+        let mut entries = first.map(|place| self.nodes.get(place).entries_from(from, near));
+        let mut nodes = self.nodes.walk(first, from.opposite()).skip(1);
+        iter::from_fn(move || {
+            loop {
+                match from.next_of(entries.as_mut()?) {
+                    Some(entry) => return Some(entry),
+                    None => entries = nodes.next().map(|node| node.entries_from(from, near)),
+                }
+            }
+        })
+        .take_while(move |entry| if from == End::Front { entry.id <= far } else { entry.id >= far })
+    }
+
+    /// Each node's entries, how many they are, and a size that none of their strings exceeds.
+    pub fn by_node(&self) -> impl Iterator<Item = (impl Iterator<Item = Entry<'_>>, usize, usize)> {
+        self.nodes.pages().map(|node| (node.entries(), node.items(), node.heap_bytes()))
     }
 
     fn node_for(&self, id: Id) -> Option<Place> {
@@ -93,8 +108,7 @@ impl Entries {
 
     /// Whether the entry was there.
     pub fn delete(&mut self, id: Id) -> bool {
-        let holds_it = |&place: &Place| self.nodes.get(place).entries().any(|it| it.id == id);
-        let Some(place) = self.node_for(id).filter(holds_it) else { return false };
+        let Some((place, _)) = self.find(id) else { return false };
         self.remove_from(place, 1, |it| it == id);
         self.max_deleted_id = self.max_deleted_id.max(id);
         true

@@ -23,6 +23,7 @@ pub use groups::Groups;
 pub use id::Id;
 pub use idempotency::{Idempotency, Retention};
 pub use node::Entry;
+use node::Node;
 pub use pending::{Owner, Pending};
 
 pub type Stream = Owned<PagedStream>;
@@ -74,10 +75,20 @@ impl PagedStream {
     ///
     /// Whatever goes is the oldest of what may go, so an exact trim to the resulting length has
     /// the same effect, wherever the nodes end.
+    /// If many go, most are put in `garbage`, to be freed elsewhere.
     #[inline]
-    pub fn trim(&mut self, trim: Trim) -> usize {
+    pub fn trim(&mut self, trim: Trim, garbage: &mut Option<Box<dyn Send>>) -> usize {
         let Self { entries, groups, .. } = self;
         let len_before = entries.len();
+        let may_go = |count, last: &Node| {
+            trim.references == References::Keep
+                && trim.approximate_limit.is_none_or(|limit| count <= limit)
+                && match trim.threshold {
+                    Threshold::MaxLen(max_len) => len_before - count >= max_len,
+                    Threshold::MinId(id) => last.last_id < id,
+                }
+        };
+        *garbage = entries.nodes.split_off(End::Front, may_go).map(|nodes| Box::new(nodes) as _);
         let mut next = entries.nodes.end(End::Front);
         while let Some(place) = next {
             let node = entries.nodes.get(place);

@@ -6,7 +6,7 @@
 
 use std::iter;
 
-use super::Id;
+use super::{End, Id};
 use crate::config::Encodings;
 use crate::value::paged::deque::Page;
 use crate::value::paged::strip::Strip;
@@ -35,7 +35,16 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
+    #[inline]
+    pub fn has_names_of(self, other: Self) -> bool {
+        match (self.shared_names, other.shared_names) {
+            (Some(own), Some(others)) => std::ptr::eq(own, others) || own == others,
+            _ => self.fields().map(|(name, _)| name).eq(other.fields().map(|(name, _)| name)),
+        }
+    }
+
     /// Each field's name and value.
+    #[inline]
     pub fn fields(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
         let Self { mut shared_names, mut body, .. } = self;
         iter::from_fn(move || {
@@ -133,6 +142,22 @@ impl Node {
 
     pub fn entries(&self) -> impl DoubleEndedIterator<Item = Entry<'_>> {
         self.strip.records().filter_map(|record| self.decode(record))
+    }
+
+    /// The entries without those that lie between one end and `id`.
+    pub fn entries_from(&self, end: End, id: Id) -> impl DoubleEndedIterator<Item = Entry<'_>> {
+        let is_passed = |mut record: &[u8]| {
+            take_id(&mut record, self.first_id.ms)
+                .is_some_and(|it| if end == End::Front { it < id } else { it > id })
+        };
+        let mut records = self.strip.records();
+        if if end == End::Front { self.first_id < id } else { self.last_id > id } {
+            let mut ahead = records.clone();
+            while end.next_of(&mut ahead).is_some_and(is_passed) {
+                records = ahead.clone();
+            }
+        }
+        records.filter_map(|record| self.decode(record))
     }
 
     /// Removes the first `count` entries that `is_unwanted` picks.

@@ -91,7 +91,10 @@ impl PendingList {
     }
 
     fn find(&self, id: Id) -> Option<(Pending, u64)> {
-        self.by_id.get(self.rank_of(id)).map(decode).filter(|(pending, _)| pending.id == id)
+        self.by_id
+            .first_from(id.ms, &id.seq.to_be_bytes())
+            .map(decode)
+            .filter(|(pending, _)| pending.id == id)
     }
 
     /// The entries from `start` on, by id.
@@ -115,24 +118,38 @@ impl PendingList {
 
     /// Adds an entry or replaces the one with its id. Among those of its age it comes last.
     pub fn put(&mut self, pending: Pending) {
-        self.remove(pending.id);
+        let old = self.find(pending.id);
         self.next_turn += 1;
-        self.in_each_order(pending, self.next_turn, Tree::insert);
+        // Adding first keeps a list of one entry from being freed and made anew.
+        self.by_id_and_age(pending, self.next_turn, Tree::insert);
+        old.inspect(|&(old, turn)| self.by_id_and_age(old, turn, Tree::remove));
+        let old_owner = old.and_then(|(old, _)| old.owner);
+        if old_owner != pending.owner {
+            self.by_owner(pending.owner, pending.id, Tree::insert);
+            self.by_owner(old_owner, pending.id, Tree::remove);
+        }
     }
 
     /// Whether the entry was pending.
     pub fn remove(&mut self, id: Id) -> bool {
-        let found = self.find(id);
-        found.map(|(pending, turn)| self.in_each_order(pending, turn, Tree::remove)).is_some()
+        let Some((pending, turn)) = self.find(id) else { return false };
+        self.by_id_and_age(pending, turn, Tree::remove);
+        self.by_owner(pending.owner, id, Tree::remove);
+        true
     }
 
-    fn in_each_order(&mut self, it: Pending, turn: u64, apply: fn(&mut Tree, u64, &[u8]) -> bool) {
+    fn by_id_and_age(&mut self, it: Pending, turn: u64, apply: Edit) {
         let Id { ms, seq } = it.id;
         let record = words([seq, it.owner.unwrap_or(0), it.delivered_ms, it.deliveries, turn]);
         apply(&mut self.by_id, ms, record.as_flattened());
         apply(&mut self.by_age, it.age_key(), words([turn, ms, seq]).as_flattened());
-        if let Some(owner) = it.owner {
+    }
+
+    fn by_owner(&mut self, owner: Option<Owner>, Id { ms, seq }: Id, apply: Edit) {
+        if let Some(owner) = owner {
             apply(&mut self.by_owner, owner, words([ms, seq]).as_flattened());
         }
     }
 }
+
+type Edit = fn(&mut Tree, u64, &[u8]) -> bool;

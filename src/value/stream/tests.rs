@@ -26,11 +26,29 @@ fn all(stream: &PagedStream) -> Vec<(Id, Vec<Vec<u8>>)> {
     listed(stream.entries.range(Id::MIN, Id::MAX, End::Front))
 }
 
+#[test]
+fn a_long_trim_hands_over_what_it_removes() {
+    for threshold in [Threshold::MaxLen(150), Threshold::MinId(Id { ms: 1851, seq: 0 })] {
+        let (mut stream, mut garbage) = (PagedStream::default(), None);
+        for ms in 1..=2000 {
+            stream.entries.append(Id { ms, seq: 0 }, &[b"a", b"b"], &Default::default());
+        }
+        let kept = all(&stream).split_off(1850);
+        let trim = Trim { threshold, references: References::Keep, approximate_limit: None };
+        assert_eq!(stream.trim(trim, &mut garbage), 1850);
+        assert!(garbage.is_some());
+        assert_eq!(all(&stream), kept);
+    }
+}
+
 fn edit_both(stream: &mut PagedStream, model: &mut Model, rng: &mut Rng) {
     let last_id = stream.entries.last_id;
     let some_id = Id { ms: rng.u64(..=last_id.ms), seq: rng.u64(..2) };
     let mut trim_exactly = |threshold| {
-        stream.trim(Trim { threshold, references: References::Keep, approximate_limit: None })
+        stream.trim(
+            Trim { threshold, references: References::Keep, approximate_limit: None },
+            &mut None,
+        )
     };
     match rng.u8(..100) {
         0 => {
@@ -110,9 +128,12 @@ fn any_trim_equals_an_exact_one_to_its_length_whatever_the_node_size() {
         let references = references[rng.usize(..3)];
         let thresholds = [Threshold::MaxLen(rng.usize(..45)), Threshold::MinId(id(rng.u64(..45)))];
         let approximate_limit = rng.bool().then(|| rng.usize(1..50));
-        live.trim(Trim { threshold: thresholds[rng.usize(..2)], references, approximate_limit });
+        live.trim(
+            Trim { threshold: thresholds[rng.usize(..2)], references, approximate_limit },
+            &mut None,
+        );
         let threshold = Threshold::MaxLen(live.entries.len());
-        replayed.trim(Trim { threshold, references, approximate_limit: None });
+        replayed.trim(Trim { threshold, references, approximate_limit: None }, &mut None);
         assert_eq!(all(&live), all(&replayed), "seed {seed}");
         let [live, replayed] = [&live, &replayed].map(|it| &it.groups.get(b"g").unwrap().pending);
         assert!(live.by_age().eq(replayed.by_age()), "seed {seed}");

@@ -8,16 +8,16 @@ use search::{search, search_and_store};
 
 use super::sorted_sets::{AddOptions, add_all, read};
 use crate::engine::args::{Keyword, float};
-use crate::engine::{Args, Call, Command, Error, Keys, Outcome};
+use crate::engine::{Args, Call, Command, Elements, Error, Keys, Outcome};
 use crate::resp::Reply;
 use crate::value::geo::Point;
 
 #[rustfmt::skip]
 pub const COMMANDS: &[Command] = &[
-    Command::write("geoadd", -5, geoadd),
-    Command::read("geopos", -2, geopos),
-    Command::read("geohash", -2, geohash),
-    Command::read("geodist", -4, geodist),
+    Command::write("geoadd", -5, geoadd).elements(Elements::every(3, 4).ranked()),
+    Command::read("geopos", -2, geopos).elements(Elements::ALL),
+    Command::read("geohash", -2, geohash).elements(Elements::ALL),
+    Command::read("geodist", -4, geodist).elements(Elements::ALL),
     Command::read("geosearch", -7, |call, args| search(call, args, Form::Search)),
     Command::write("geosearchstore", -8, |call, args| search_and_store(call, args, Form::Search))
         .keys(Keys::FIRST_TWO),

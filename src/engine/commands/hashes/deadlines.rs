@@ -2,14 +2,16 @@
 //!
 //! A change is logged with its absolute deadline, and for the fields that it changed alone.
 
-use super::options::{Access, Expire, MAX_DEADLINE_MS, only_fields};
+use smallvec::SmallVec;
+
+use super::options::{Access, Expire, only_fields};
 use super::read;
 use super::reading::reply_with_values;
 use crate::engine::args::TimeUnit;
 use crate::engine::{Args, Call, Effects, Error, Outcome};
 use crate::keyspace::Edit;
 use crate::resp::Reply;
-use crate::value::hash::{Expiry, Hash};
+use crate::value::hash::{Expiry, Hash, MAX_DEADLINE_MS};
 
 /// The replies for one field.
 const NO_SUCH_FIELD: i64 = -2;
@@ -75,7 +77,7 @@ impl Batch<'_> {
         let has_changed = call.db.update(self.key, |hash: &mut Hash| {
             let reencoded =
                 self.allows_deadlines && !hash.fields().is_empty() && hash.allow_deadlines();
-            let mut changed = Vec::new();
+            let mut changed = SmallVec::<[_; 8]>::new();
             call.reply.array(self.fields.len());
             for &field in self.fields {
                 if answer(call.reply, hash.fields().get_timed(field)) {

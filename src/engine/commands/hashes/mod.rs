@@ -6,23 +6,23 @@ mod reading;
 mod writing;
 
 use crate::engine::args::TimeUnit::{Millis, Seconds, UnixMillis, UnixSeconds};
-use crate::engine::{Command, Error};
+use crate::engine::{Command, Elements, Error};
 use crate::keyspace::Keyspace;
 use crate::value::hash::{Fields, PagedHash};
 use deadlines::{expire, time_left};
 
 pub const COMMANDS: &[Command] = &[
-    Command::write("hset", -4, writing::hset),
-    Command::write("hmset", -4, writing::hmset),
-    Command::write("hsetnx", 4, writing::hsetnx),
+    Command::write("hset", -4, writing::hset).elements(Elements::every(2, 2)),
+    Command::write("hmset", -4, writing::hmset).elements(Elements::every(2, 2)),
+    Command::write("hsetnx", 4, writing::hsetnx).elements(Elements::ONE),
     Command::write("hsetex", -6, writing::hsetex),
-    Command::write("hincrby", 4, writing::hincrby),
-    Command::write("hincrbyfloat", 4, writing::hincrbyfloat),
-    Command::delete("hdel", -3, writing::hdel),
-    Command::read("hget", 3, reading::hget),
-    Command::read("hmget", -3, reading::hmget),
-    Command::read("hexists", 3, reading::hexists),
-    Command::read("hstrlen", 3, reading::hstrlen),
+    Command::write("hincrby", 4, writing::hincrby).elements(Elements::ONE),
+    Command::write("hincrbyfloat", 4, writing::hincrbyfloat).elements(Elements::ONE),
+    Command::delete("hdel", -3, writing::hdel).elements(Elements::ALL),
+    Command::read("hget", 3, reading::hget).elements(Elements::ONE),
+    Command::read("hmget", -3, reading::hmget).elements(Elements::ALL),
+    Command::read("hexists", 3, reading::hexists).elements(Elements::ONE),
+    Command::read("hstrlen", 3, reading::hstrlen).elements(Elements::ONE),
     Command::read("hlen", 2, reading::hlen),
     Command::read("hgetall", 2, reading::hgetall),
     Command::read("hkeys", 2, reading::hkeys),

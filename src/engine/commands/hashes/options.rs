@@ -5,10 +5,7 @@
 use crate::engine::args::{self, Condition, Keyword, TimeUnit};
 use crate::engine::{Args, Call, Error};
 use crate::resp::number::parse_i64;
-use crate::value::hash::Expiry;
-
-/// The latest deadline that Redis gives a field.
-pub const MAX_DEADLINE_MS: u64 = (1 << 46) - 1;
+use crate::value::hash::{Expiry, MAX_DEADLINE_MS};
 
 /// `FIELDS numfields field...` and nothing else.
 pub fn only_fields(args: Args) -> Result<Args, Error> {

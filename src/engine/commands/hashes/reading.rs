@@ -2,7 +2,7 @@
 
 use super::read;
 use crate::engine::args::{self, Scan, ScanOf, check_draw};
-use crate::engine::{Args, Call, Error, Outcome};
+use crate::engine::{Args, Call, Outcome};
 use crate::resp::Reply;
 use crate::value::hash::{Entry, Fields};
 use crate::value::sample::Draw;
@@ -79,22 +79,14 @@ pub fn hscan(call: &mut Call, args: Args) -> Outcome {
 
 /// `HRANDFIELD key [count [WITHVALUES]]`
 pub fn hrandfield(call: &mut Call, args: Args) -> Outcome {
-    let Some(count) = args.get(2) else {
+    if args.len() == 2 {
         let mut field = None;
         let hash = read(call.db, args[1])?;
         hash.sample(Draw::Distinct(1), call.random, |entry| field = Some(entry.field));
         call.reply.bulk_or_null(field);
         return Ok(());
-    };
-    let draw = args::draw(count)?;
-    let with_values = match args[3..] {
-        [] => false,
-        [option] if option.eq_ignore_ascii_case(b"WITHVALUES") => true,
-        _ => return Err(Error::SYNTAX),
-    };
-    if with_values && draw.size(usize::MAX) > i64::MAX as usize / 2 {
-        return Err(Error::new("ERR value is out of range"));
     }
+    let (draw, with_values) = args::draw_of_pairs(&args[2..], "WITHVALUES")?;
     let hash = read(call.db, args[1])?;
     let len = hash.len();
     check_draw(call, draw, len, |rng, size| {

@@ -29,7 +29,7 @@ pub fn linsert(call: &mut Call, args: Args) -> Outcome {
         _ => return Err(Error::SYNTAX),
     };
     let len = call.db.update_existing(args[1], |list: &mut List| {
-        let Some(pivot) = list.view().iter().position(|element| element == args[3]) else {
+        let Some(pivot) = list.view().positions(args[3], End::Front, usize::MAX).next() else {
             return Ok::<_, Error>(Edit::Unchanged(-1));
         };
         list.insert(pivot + offset, args[4], &call.config.encodings);
@@ -65,18 +65,18 @@ pub fn lrem(call: &mut Call, args: Args) -> Outcome {
 
 pub fn ltrim(call: &mut Call, args: Args) -> Outcome {
     let (start, stop) = (args::integer(args[2])?, args::integer(args[3])?);
-    let mut empties = false;
+    let (mut empties, mut garbage) = (false, None);
     let trimmed = call.db.update_existing(args[1], |list: &mut List| {
         let len = list.view().len();
         let kept = args::index_range(start, stop, len);
         empties = kept.is_empty();
         let trims = !empties && kept.len() < len;
         if trims {
-            list.discard(End::Back, len - kept.end, &call.config.encodings);
-            list.discard(End::Front, kept.start, &call.config.encodings);
+            garbage = list.trim(kept, &call.config.encodings);
         }
         Ok::<_, Error>(Edit::changed_if(trims, trims))
     })?;
+    call.db.garbage.extend(garbage.map(|pages| Box::new(pages) as _));
     if trimmed == Some(false) {
         call.db.report(args[1], Event::Named(Kind::List, "ltrim"));
     }

@@ -22,8 +22,8 @@ pub const COMMANDS: &[Command] = &[
     Command::delete("blpop", -3, |call, args| pop::bpop(call, args, Front))
         .keys(Keys::ALL_BUT_LAST),
     Command::delete("brpop", -3, |call, args| pop::bpop(call, args, Back)).keys(Keys::ALL_BUT_LAST),
-    Command::delete("lmpop", -4, pop::lmpop).keys(keys_counted_at(1)),
-    Command::delete("blmpop", -5, pop::blmpop).keys(keys_counted_at(2)),
+    Command::delete("lmpop", -4, pop::lmpop).keys(Keys::counted(1)),
+    Command::delete("blmpop", -5, pop::blmpop).keys(Keys::counted(2)),
     Command::write("lmove", 5, pop::lmove).keys(Keys::FIRST_TWO),
     Command::write("blmove", 6, pop::lmove).keys(Keys::FIRST_TWO),
     Command::write("rpoplpush", 3, pop::rpoplpush).keys(Keys::FIRST_TWO),
@@ -33,10 +33,6 @@ pub const COMMANDS: &[Command] = &[
     Command::read("lrange", 4, read::lrange),
     Command::read("lpos", -3, read::lpos),
 ];
-
-const fn keys_counted_at(at: usize) -> Keys {
-    Keys::Counted { at, step: 1, destination: false }
-}
 
 fn parse_end(arg: &[u8]) -> Result<End, Error> {
     match Keyword::new(arg).as_str() {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::parse_end;
 use crate::engine::args::{self, MultiPop};
 use crate::engine::{Args, Block, Call, Error, Outcome};
@@ -137,7 +139,7 @@ fn move_or_wait(call: &mut Call, plain: Args, ends: (End, End), wait: Option<&&[
         }
         return Ok(());
     };
-    let element = element.to_vec();
+    let element = SmallVec::<[u8; 128]>::from_slice(element);
     let encodings = &call.config.encodings;
     // The destination goes first, since it alone can still have the wrong type.
     call.db.update(destination, |list: &mut List| {

@@ -54,10 +54,7 @@ pub fn lpos(call: &mut Call, args: Args) -> Outcome {
         }
     }
     let list = call.db.get::<PagedList>(args[1])?.unwrap_or_default();
-    let mut indexes = (list.iter_from(from, 0).take(max_len).enumerate())
-        .filter(|&(_, element)| element == args[2])
-        .map(|(steps, _)| if from == End::Front { steps } else { list.len() - 1 - steps })
-        .skip(rank - 1);
+    let mut indexes = list.positions(args[2], from, max_len).skip(rank - 1);
     if let Some(count) = count {
         let start = call.reply.start();
         let found = indexes.take(count).map(|index| call.reply.integer(index)).count();

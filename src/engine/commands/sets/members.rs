@@ -84,7 +84,7 @@ pub fn reply_with_set(reply: &mut Reply, set: SetView) {
 pub fn sscan(call: &mut Call, args: Args) -> Outcome {
     let (cursor, set) = (Scan::cursor(args[2])?, read(call.db, args[1])?);
     // Redis does not look at the options if the key is missing.
-    let scan = Scan::parse(if set.is_empty() { &[] } else { &args[3..] }, ScanOf::Members)?;
+    let scan = Scan::parse(if set.is_empty() { &[] } else { &args[3..] }, ScanOf::Set)?;
     Scan::reply(call.reply, |reply| {
         let mut len = 0;
         let cursor = set.scan(cursor, scan.count, |member| {

@@ -1,9 +1,13 @@
 //! Adding members and changing their scores.
 
+use ahash::AHashMap;
+
+use super::collect;
 use super::members::reply_score;
 use crate::engine::args::{Keyword, float};
 use crate::engine::{Args, Call, Error, Outcome};
 use crate::keyspace::Edit;
+use crate::value::MIN_BUILT_AT_ONCE;
 use crate::value::sorted_set::{Scored, SortedSet};
 
 #[derive(Clone, Copy, Default)]
@@ -78,7 +82,17 @@ pub fn add_all<'a, Group>(
     let limits = &call.config.encodings;
     let (mut added, mut changed, mut last_score) = (0usize, 0usize, None);
     call.db.update(key, |set: &mut SortedSet| {
-        for (member, given) in std::iter::once(first).chain(others) {
+        let mut elements = std::iter::once(first).chain(others);
+        if groups.len() >= MIN_BUILT_AT_ONCE && set.view().is_empty() {
+            let mut scores = AHashMap::with_capacity(groups.len());
+            for (member, given) in elements.by_ref() {
+                if let Some(score) = options.decide(scores.get(member).copied(), given) {
+                    changed += usize::from(scores.insert(member, score) != Some(score));
+                }
+            }
+            (added, *set) = (scores.len(), collect(scores.into_iter(), call.config));
+        }
+        for (member, given) in elements {
             added += usize::from(set.upsert(member, limits, |old| {
                 last_score = options.decide(old, given);
                 last_score

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use ahash::HashMap;
 
 use super::{Listing, collect, store};
-use crate::engine::args::{Keyword, Options, at_least, integer};
+use crate::engine::args::{Keyword, Options, cardinality_limit, integer};
 use crate::engine::{Args, Call, Error, Outcome};
 use crate::keyspace::Keyspace;
 use crate::resp::float::parse_f64;
@@ -160,7 +160,7 @@ impl<'a> Inputs<'a> {
     fn union(&mut self) -> HashMap<Cow<'a, [u8]>, f64> {
         self.sources.sort_by_key(|(source, _)| source.len());
         let mut totals = HashMap::default();
-        totals.reserve(self.sources.last().map_or(0, |(largest, _)| largest.len()));
+        totals.reserve(self.sources.iter().rev().take(2).map(|(large, _)| large.len()).sum());
         for &(source, weight) in &self.sources {
             for (member, score) in source.elements() {
                 let score = zero_if_nan(self.aggregate.weigh(score, weight));
@@ -187,6 +187,9 @@ impl<'a> Inputs<'a> {
     }
 
     fn difference(&self) -> Vec<Element<'a>> {
+        if let [(first, _), (second, _)] = self.sources[..] {
+            return first.elements().filter(|(member, _)| second.score(member).is_none()).collect();
+        }
         let mut rest: HashMap<_, _> = self.sources[0].0.elements().collect();
         for &(source, _) in &self.sources[1..] {
             if source.len() < rest.len() {
@@ -222,15 +225,8 @@ pub fn combine_and_store(call: &mut Call, args: Args, operation: Operation) -> O
 
 /// `ZINTERCARD numkeys key ... [LIMIT limit]`
 pub fn zintercard(call: &mut Call, args: Args) -> Outcome {
-    let (mut inputs, mut options) = Inputs::read(call.db, call.name, &args[1..])?;
-    let mut limit = 0;
-    while let Some(keyword) = options.keyword() {
-        if keyword.as_str() != "LIMIT" {
-            return Err(Error::SYNTAX);
-        }
-        limit = at_least(options.value()?, 0, Error::new("ERR LIMIT can't be negative"))?;
-    }
-    call.reply
-        .integer(inputs.intersection().take(if limit == 0 { usize::MAX } else { limit }).count());
+    let (mut inputs, options) = Inputs::read(call.db, call.name, &args[1..])?;
+    let limit = cardinality_limit(options)?;
+    call.reply.integer(inputs.intersection().take(limit).count());
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::pop::End;
 use super::{Listing, read};
-use crate::engine::args::{Keyword, Scan, ScanOf, check_draw, draw};
+use crate::engine::args::{Scan, ScanOf, check_draw, draw_of_pairs};
 use crate::engine::{Args, Call, Error, Outcome};
 use crate::keyspace::Edit;
 use crate::resp::Reply;
@@ -69,19 +69,13 @@ pub fn zrem(call: &mut Call, args: Args) -> Outcome {
 
 /// `ZRANDMEMBER key [count [WITHSCORES]]`
 pub fn zrandmember(call: &mut Call, args: Args) -> Outcome {
-    let Some(count) = args.get(2) else {
+    if args.len() == 2 {
         let set = read(call.db, args[1])?;
         let element = set.get(call.random.usize(..set.len().max(1)));
         call.reply.bulk_or_null(element.map(|(member, _)| member));
         return Ok(());
-    };
-    let (draw, with_scores) = (draw(count)?, args.len() > 3);
-    if args.len() > 4 || (with_scores && Keyword::new(args[3]).as_str() != "WITHSCORES") {
-        return Err(Error::SYNTAX);
     }
-    if with_scores && draw.size(usize::MAX) > i64::MAX as usize / 2 {
-        return Err(Error::new("ERR value is out of range"));
-    }
+    let (draw, with_scores) = draw_of_pairs(&args[2..], "WITHSCORES")?;
     let (set, listing) = (read(call.db, args[1])?, Listing::new(with_scores, call.reply));
     let score_bytes = if with_scores { MAX_SCORE_REPLY_BYTES } else { 0 };
     check_draw(call, draw, set.len(), |rng, size| {
@@ -95,8 +89,8 @@ pub fn zrandmember(call: &mut Call, args: Args) -> Outcome {
 /// `ZSCAN key cursor [MATCH pattern] [COUNT count] [NOSCORES]`
 pub fn zscan(call: &mut Call, args: Args) -> Outcome {
     let (cursor, set) = (Scan::cursor(args[2])?, read(call.db, args[1])?);
-    let (options, with_scores) = without_noscores(if set.is_empty() { &[] } else { &args[3..] });
-    let scan = Scan::parse(&options, ScanOf::Members)?;
+    let scan = Scan::parse(if set.is_empty() { &[] } else { &args[3..] }, ScanOf::SortedSet)?;
+    let with_scores = !scan.no_values;
     Scan::reply(call.reply, |reply| {
         let mut len = 0;
         let cursor = set.scan(cursor, scan.count, |(member, score)| {
@@ -111,17 +105,4 @@ pub fn zscan(call: &mut Call, args: Args) -> Outcome {
         (cursor, len)
     });
     Ok(())
-}
-
-/// The options that every scan has, each with its value, and whether they were all.
-fn without_noscores<'a>(mut options: Args<'a>) -> (Vec<&'a [u8]>, bool) {
-    let (mut common, given) = (Vec::new(), options.len());
-    while let Some(&keyword) = options.split_off_first() {
-        if Keyword::new(keyword).as_str() != "NOSCORES" {
-            common.push(keyword);
-            common.extend(options.split_off_first());
-        }
-    }
-    let were_all = common.len() == given;
-    (common, were_all)
 }

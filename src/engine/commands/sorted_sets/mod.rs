@@ -12,28 +12,26 @@ use pop::End;
 use ranges::{By, Form};
 
 use crate::config::Config;
-use crate::engine::{Call, Command, Error, Keys, Outcome};
+use crate::engine::{Call, Command, Elements, Error, Keys, Outcome};
 use crate::keyspace::{Expiry, Keyspace};
 use crate::resp::Reply;
 use crate::value::sorted_set::{PagedSortedSet, Scored, SortedSet, SortedSetView};
 
-const COUNTED: Keys = Keys::Counted { at: 1, step: 1, destination: false };
-const COUNTED_AFTER_TIMEOUT: Keys = Keys::Counted { at: 2, step: 1, destination: false };
 const COUNTED_AFTER_DESTINATION: Keys = Keys::Counted { at: 2, step: 1, destination: true };
 
 #[rustfmt::skip]
 pub const COMMANDS: &[Command] = &[
-    Command::write("zadd", -4, |call, args| add::zadd(call, args, false)),
-    Command::write("zincrby", 4, |call, args| add::zadd(call, args, true)),
+    Command::write("zadd", -4, |call, args| add::zadd(call, args, false)).elements(Elements::every(2, 3).ranked()),
+    Command::write("zincrby", 4, |call, args| add::zadd(call, args, true)).elements(Elements::at(3).ranked()),
 
     Command::read("zcard", 2, members::zcard),
-    Command::read("zscore", 3, members::zscore),
-    Command::read("zmscore", -3, members::zmscore),
-    Command::read("zrank", -3, |call, args| members::zrank(call, args, End::Min)),
-    Command::read("zrevrank", -3, |call, args| members::zrank(call, args, End::Max)),
+    Command::read("zscore", 3, members::zscore).elements(Elements::ONE),
+    Command::read("zmscore", -3, members::zmscore).elements(Elements::ALL),
+    Command::read("zrank", -3, |call, args| members::zrank(call, args, End::Min)).elements(Elements::ONE.ranked()),
+    Command::read("zrevrank", -3, |call, args| members::zrank(call, args, End::Max)).elements(Elements::ONE.ranked()),
     Command::read("zrandmember", -2, members::zrandmember),
     Command::read("zscan", -3, members::zscan),
-    Command::delete("zrem", -3, members::zrem),
+    Command::delete("zrem", -3, members::zrem).elements(Elements::ALL.ranked()),
 
     Command::read("zrange", -4, |call, args| ranges::list(call, args, Form::Open)),
     Command::read("zrevrange", -4, |call, args| ranges::list(call, args, Form::Falling(By::Rank))),
@@ -52,13 +50,13 @@ pub const COMMANDS: &[Command] = &[
     Command::delete("zpopmax", -2, |call, args| pop::zpop(call, args, End::Max)),
     Command::delete("bzpopmin", -3, |call, args| pop::bzpop(call, args, End::Min)).keys(Keys::ALL_BUT_LAST),
     Command::delete("bzpopmax", -3, |call, args| pop::bzpop(call, args, End::Max)).keys(Keys::ALL_BUT_LAST),
-    Command::delete("zmpop", -4, pop::zmpop).keys(COUNTED),
-    Command::delete("bzmpop", -5, pop::bzmpop).keys(COUNTED_AFTER_TIMEOUT),
+    Command::delete("zmpop", -4, pop::zmpop).keys(Keys::counted(1)),
+    Command::delete("bzmpop", -5, pop::bzmpop).keys(Keys::counted(2)),
 
-    Command::read("zunion", -3, |call, args| combine(call, args, Operation::Union)).keys(COUNTED),
-    Command::read("zinter", -3, |call, args| combine(call, args, Operation::Intersection)).keys(COUNTED),
-    Command::read("zdiff", -3, |call, args| combine(call, args, Operation::Difference)).keys(COUNTED),
-    Command::read("zintercard", -3, combine::zintercard).keys(COUNTED),
+    Command::read("zunion", -3, |call, args| combine(call, args, Operation::Union)).keys(Keys::counted(1)),
+    Command::read("zinter", -3, |call, args| combine(call, args, Operation::Intersection)).keys(Keys::counted(1)),
+    Command::read("zdiff", -3, |call, args| combine(call, args, Operation::Difference)).keys(Keys::counted(1)),
+    Command::read("zintercard", -3, combine::zintercard).keys(Keys::counted(1)),
     Command::write("zunionstore", -4, |call, args| combine_and_store(call, args, Operation::Union))
         .keys(COUNTED_AFTER_DESTINATION),
     Command::write("zinterstore", -4, |call, args| combine_and_store(call, args, Operation::Intersection))

@@ -73,6 +73,7 @@ pub fn xadd(call: &mut Call, args: Args) -> Outcome {
     let (key, now_ms) = (args[1], call.db.now_ms());
     let (retention, is_replay) = (initial_retention(call), call.is_replay());
     let message = identity.map(|identity| (identity.producer(), identity.message(fields)));
+    let mut garbage = None;
     let events = call.db.update(key, |stream: &mut Stream| -> Result<Edit<&[&str]>, Error> {
         if stream.existing().is_none() && !may_create {
             call.reply.null();
@@ -96,7 +97,7 @@ pub fn xadd(call: &mut Call, args: Args) -> Outcome {
         if let Some((producer, message)) = &message {
             stream.idempotency.record(producer, message, id, now_ms);
         }
-        let trimmed = (trim.filter(|&trim| stream.trim(trim) > 0))
+        let trimmed = (trim.filter(|&trim| stream.trim(trim, &mut garbage) > 0))
             .map(|trim| Trimmed { references: trim.references, len: stream.entries.len() });
 
         let (id, identity) = (id.text(), identity.map_or(&[][..], |identity| identity.args));
@@ -107,6 +108,7 @@ pub fn xadd(call: &mut Call, args: Args) -> Outcome {
         call.reply.bulk(&*id);
         Ok(Edit::Changed(if trimmed.is_some() { &["xadd", "xtrim"] } else { &["xadd"] }))
     })?;
+    call.db.garbage.extend(garbage);
     call.db.name_write(events);
     Ok(())
 }

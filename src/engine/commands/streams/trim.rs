@@ -125,14 +125,16 @@ pub fn xtrim(call: &mut Call, args: Args) -> Outcome {
         }
     }
     let trim = trim.finish(call)?.ok_or(Error::SYNTAX)?;
+    let mut garbage = None;
     let removed = update(call.db, args[1], |stream| {
-        let removed = stream.trim(trim);
+        let removed = stream.trim(trim, &mut garbage);
         if removed > 0 {
             let trimmed = Trimmed { references: trim.references, len: stream.entries.len() };
             trimmed.log(call.effects.start(2 + trimmed.arg_count()).arg("XTRIM").arg(args[1]));
         }
         Ok(Edit::changed_if(removed > 0, removed))
     })?;
+    call.db.garbage.extend(garbage);
     call.reply.integer(removed.unwrap_or(0));
     Ok(())
 }

@@ -2,6 +2,8 @@
 
 use triomphe::Arc;
 
+use crate::value::paged::unshare;
+
 const CHUNK_ITEMS: usize = 256;
 
 /// Cloning costs a step per chunk, and the next write to an item clones that item's chunk.
@@ -61,13 +63,4 @@ impl<T: Clone + Default> Directory<T> {
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.chunks.iter().flat_map(|chunk| chunk.iter()).chain(&self.tail)
     }
-}
-
-/// The items, copied first if another owner shares them.
-#[inline]
-fn unshare<T: Clone>(shared: &mut Arc<[T]>) -> &mut [T] {
-    if !shared.is_unique() {
-        *shared = shared.to_vec().into();
-    }
-    Arc::get_mut(shared).expect("it has one owner")
 }

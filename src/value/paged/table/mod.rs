@@ -15,6 +15,7 @@ use std::sync::LazyLock;
 
 pub use builder::Builder;
 use directory::Directory;
+pub use page::Probe;
 use page::{KeyHash, Page, Place, Record};
 
 use crate::value::varint;
@@ -57,6 +58,14 @@ impl<const VALUES: bool> Table<VALUES> {
     #[inline]
     pub fn get(&self, key: &[u8]) -> Option<&[u8]> {
         self.find(hash_of(key), key).map(|(_, value)| value)
+    }
+
+    #[inline]
+    pub fn probe(&self, key: &[u8]) -> Option<Probe<'_>> {
+        let KeyHash { bucket, tag } = hash_of(key);
+        let page = self.pages.get(self.index_of(bucket))?;
+        std::hint::black_box(page.len());
+        Some(Probe { page, tag })
     }
 
     /// Sets a key's value, and tells whether the key is new.
@@ -111,7 +120,12 @@ impl<const VALUES: bool> Table<VALUES> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        self.pages.iter().flat_map(Self::entries)
+        // A page is asked for while the one before it is read.
+        let ahead = self.pages.iter().skip(1).map(Some).chain([None]);
+        self.pages.iter().zip(ahead).flat_map(|(page, next)| {
+            next.inspect(|next| next.touch());
+            Self::entries(page)
+        })
     }
 
     /// Visits whole pages from `cursor` on, until it has seen `count` entries, and returns the
@@ -128,6 +142,7 @@ impl<const VALUES: bool> Table<VALUES> {
         loop {
             let index = self.index_of(cursor);
             let Some(page) = self.pages.get(index) else { return 0 };
+            page.touch();
             Self::entries(page).for_each(|(key, value)| visit(key, value));
             seen += page.len().max(1);
             // Read backwards, a page's hashes are one interval, which a split cuts in two. So

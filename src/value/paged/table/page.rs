@@ -8,8 +8,9 @@ use std::ops::Range;
 
 use triomphe::Arc;
 
+use crate::value::paged::{COUNTER_BYTES, new_page, page_between, page_capacity, touch};
+
 const SLOT_BYTES: usize = 2;
-const REFCOUNT_BYTES: usize = size_of::<usize>();
 
 /// The parts of a key's hash: one picks the page, the other spares most comparisons within it.
 #[derive(Clone, Copy)]
@@ -27,11 +28,11 @@ pub struct Outsize {
 
 impl Outsize {
     pub fn new(hash: KeyHash, size: usize, fill: impl FnOnce(&mut [u8])) -> Self {
-        Self { hash, bytes: allocate(size, fill) }
+        Self { hash, bytes: new_page(size, fill) }
     }
 
     fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + REFCOUNT_BYTES + self.bytes.len()
+        size_of::<Self>() + COUNTER_BYTES + self.bytes.len()
     }
 }
 
@@ -89,7 +90,7 @@ pub struct Page {
 impl Page {
     /// An empty page with room for records whose footprints add up to `room`.
     pub fn with_room(room: usize) -> Self {
-        let bytes = (room > 0).then(|| allocate(capacity_for(room), |_| ()));
+        let bytes = (room > 0).then(|| new_page(page_capacity(room), |_| ()));
         Self { bytes, ..Self::default() }
     }
 
@@ -105,23 +106,38 @@ impl Page {
 
     #[inline]
     pub fn heap_bytes(&self) -> usize {
-        self.bytes.as_ref().map_or(0, |bytes| REFCOUNT_BYTES + bytes.len())
+        self.bytes.as_ref().map_or(0, |bytes| COUNTER_BYTES + bytes.len())
             + self.outside.as_ref().map_or(0, |outside| outside.heap_bytes)
+    }
+
+    /// For a walk of all the records, which runs against the processor's own guess.
+    #[inline]
+    pub fn touch(&self) {
+        touch(self.bytes());
     }
 
     /// The first record with this tag that `accept` takes.
     #[inline]
     pub fn find(&self, tag: u8, accept: impl Fn(&[u8]) -> bool) -> Option<(Place, &[u8])> {
-        let mut preceding_bytes = 0;
-        for (slot, &[slot_tag, size]) in self.slots().iter().enumerate() {
-            if slot_tag == tag {
-                let place = Place { slot, preceding_bytes };
-                let record = self.record(place, size);
+        // Four slots are read at once, as the 16-bit lanes of a word. A page ends with a whole word.
+        const LANES: u64 = 0x0001_0001_0001_0001;
+        let sizes = |word: u64| ((word >> 8 & (LANES * 0xff)).wrapping_mul(LANES) >> 48) as usize;
+        let words = &self.bytes().as_chunks().0[..self.len().div_ceil(4)];
+        let mut bytes_before = 0;
+        for (index, word) in words.iter().map(|&word| u64::from_le_bytes(word)).enumerate() {
+            let differences = (word ^ (LANES * u64::from(tag))) & (LANES * 0xff);
+            let mut matches = (LANES * 0x100 - differences) & (LANES * 0x100);
+            while matches != 0 {
+                let lane = matches.trailing_zeros() as usize / 16;
+                let preceding_bytes = bytes_before + sizes(word & !(u64::MAX << (16 * lane)));
+                let place = Place { slot: index * 4 + lane, preceding_bytes };
+                let record = self.record(place, self.slots().get(place.slot)?[1]);
                 if accept(record) {
                     return Some((place, record));
                 }
+                matches &= matches - 1;
             }
-            preceding_bytes += usize::from(size);
+            bytes_before += sizes(word);
         }
         None
     }
@@ -150,10 +166,10 @@ impl Page {
     /// Whether two records are the `same`, which only those with equal tags can be.
     pub fn has_repeat(&self, same: impl Fn(&[u8], &[u8]) -> bool) -> bool {
         let mut seen = [false; 256];
-        self.records().enumerate().any(|(slot, (tag, record))| {
+        self.slots().iter().enumerate().any(|(slot, &[tag, _])| {
             std::mem::replace(&mut seen[usize::from(tag)], true)
                 && self
-                    .find(tag, |other| same(record.bytes(), other))
+                    .find(tag, |other| same(self.nth(slot), other))
                     .is_some_and(|(first, _)| first.slot != slot)
         })
     }
@@ -219,7 +235,7 @@ impl Page {
         self.count -= 1;
         self.record_bytes -= u32::from(size);
         // The margin keeps a page that hovers at one size from being copied back and forth.
-        if capacity_for(self.used_bytes() + self.used_bytes() / 4) < self.bytes().len() {
+        if page_capacity(self.used_bytes() + self.used_bytes() / 4) < self.bytes().len() {
             self.reallocate(self.used_bytes());
         }
     }
@@ -284,11 +300,27 @@ impl Page {
     fn reallocate(&mut self, room: usize) {
         let slots = self.slots().as_flattened();
         let records = &self.bytes()[self.bytes().len() - self.record_bytes as usize..];
-        let capacity = capacity_for(room);
-        self.bytes = Some(allocate(capacity, |bytes| {
-            bytes[..slots.len()].copy_from_slice(slots);
-            bytes[capacity - records.len()..].copy_from_slice(records);
-        }));
+        self.bytes = Some(page_between(slots, records, page_capacity(room)));
+    }
+}
+
+/// The page that would hold a key, for loading it ahead of the lookup.
+pub struct Probe<'a> {
+    pub(super) page: &'a Page,
+    pub(super) tag: u8,
+}
+
+impl Probe<'_> {
+    #[inline]
+    pub fn touch_slots(&self) {
+        touch(self.page.slots().as_flattened());
+    }
+
+    #[inline]
+    pub fn touch_record(&self) {
+        if let Some((_, record)) = self.page.find(self.tag, |_| true) {
+            touch(&record[..record.len().min(u8::MAX.into())]);
+        }
     }
 }
 
@@ -296,16 +328,4 @@ impl Page {
 fn span(capacity: usize, place: Place, size: u8) -> Range<usize> {
     let end = capacity - place.preceding_bytes;
     end - usize::from(size)..end
-}
-
-/// All that the allocator hands out when asked for `room`: it has four sizes per doubling.
-fn capacity_for(room: usize) -> usize {
-    let total = room + REFCOUNT_BYTES;
-    total.next_multiple_of((total.next_power_of_two() / 8).max(16)) - REFCOUNT_BYTES
-}
-
-fn allocate(size: usize, fill: impl FnOnce(&mut [u8])) -> Arc<[u8]> {
-    let mut bytes: Arc<[u8]> = Arc::from_header_and_iter((), std::iter::repeat_n(0, size)).into();
-    fill(Arc::get_mut(&mut bytes).expect("it is new"));
-    bytes
 }

@@ -10,6 +10,7 @@ use triomphe::Arc;
 
 use super::Element;
 use super::leaf::{self, Leaf};
+use crate::value::paged::touch;
 
 pub const MAX_CHILDREN: usize = 64;
 const INLINE_FLOOR_BYTES: usize = 22;
@@ -134,6 +135,18 @@ impl Branch {
         }
         let tied = keys[below..].partition_point(|&floor| floor == key);
         below + self.children[below + 1..][..tied].partition_point(|child| child.1.get() <= bytes)
+    }
+
+    #[inline]
+    pub fn child_for(&self, element: Element) -> Option<&Node> {
+        (!self.children.is_empty()).then(|| &self.children[self.route(element)].0)
+    }
+
+    /// Loads what `search` reads before it knows the child.
+    #[inline]
+    pub fn touch(&self) {
+        touch(&self.floor_keys);
+        touch(&self.counts);
     }
 
     /// The element's rank, or the one it would get.

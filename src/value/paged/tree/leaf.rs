@@ -13,14 +13,13 @@ use std::ops::Range;
 use triomphe::Arc;
 
 use super::Element;
+use crate::value::paged::{COUNTER_BYTES, new_page, page_between, page_capacity, touch, unshare};
 
 const MAX_SMALL_BYTES: usize = 254;
 const LARGE: u8 = 255;
 const MAX_ELEMENTS: usize = 64;
 const MAX_DATA_BYTES: usize = 768;
 const KEY_BYTES: usize = size_of::<u64>();
-const ARC_HEADER_BYTES: usize = size_of::<usize>();
-const CACHE_LINE_BYTES: usize = 64;
 
 #[derive(Clone)]
 pub struct Leaf {
@@ -44,17 +43,8 @@ fn key_width(key: u64) -> usize {
     KEY_BYTES - (key | 1 << 63).trailing_zeros() as usize / 8
 }
 
-/// A page for `used_bytes` that fills one of the allocator's size classes.
 fn page_bytes(used_bytes: usize) -> usize {
-    let needed = used_bytes + KEY_BYTES + ARC_HEADER_BYTES;
-    needed.next_multiple_of((needed.next_power_of_two() / 8).max(16)) - ARC_HEADER_BYTES
-}
-
-fn zeroed(bytes: usize) -> Arc<[u8]> {
-    match [0; 2048].get(..bytes) {
-        Some(zeros) => zeros.into(),
-        None => std::iter::repeat_n(0, bytes).collect(),
-    }
+    page_capacity(used_bytes + KEY_BYTES)
 }
 
 impl Leaf {
@@ -62,11 +52,11 @@ impl Leaf {
         if !is_large(bytes) {
             return Self::of_small([(key, bytes)].into_iter());
         }
-        let mut page = zeroed(1 + KEY_BYTES + bytes.len());
-        let fresh = Arc::get_mut(&mut page).expect("the page is new");
-        fresh[0] = LARGE;
-        fresh[1..=KEY_BYTES].copy_from_slice(&key.to_be_bytes());
-        fresh[1 + KEY_BYTES..].copy_from_slice(bytes);
+        let page = new_page(1 + KEY_BYTES + bytes.len(), |page| {
+            page[0] = LARGE;
+            page[1..=KEY_BYTES].copy_from_slice(&key.to_be_bytes());
+            page[1 + KEY_BYTES..].copy_from_slice(bytes);
+        });
         Self { page, data_bytes: 0, len: 1, key_width: KEY_BYTES as u8 }
     }
 
@@ -77,16 +67,16 @@ impl Leaf {
                 (len + 1, sum + bytes.len(), bits | key)
             });
         let width = key_width(key_bits);
-        let mut page = zeroed(page_bytes(len * (1 + width) + data_bytes));
-        let fresh = Arc::get_mut(&mut page).expect("the page is new");
-        let (mut slot, mut end) = (0, fresh.len());
-        for (key, bytes) in elements {
-            fresh[slot] = bytes.len() as u8;
-            fresh[slot + 1..][..KEY_BYTES].copy_from_slice(&key.to_be_bytes());
-            fresh[end - bytes.len()..end].copy_from_slice(bytes);
-            slot += 1 + width;
-            end -= bytes.len();
-        }
+        let page = new_page(page_bytes(len * (1 + width) + data_bytes), |page| {
+            let (mut slot, mut end) = (0, page.len());
+            for (key, bytes) in elements {
+                page[slot] = bytes.len() as u8;
+                page[slot + 1..][..KEY_BYTES].copy_from_slice(&key.to_be_bytes());
+                page[end - bytes.len()..end].copy_from_slice(bytes);
+                slot += 1 + width;
+                end -= bytes.len();
+            }
+        });
         Self { page, data_bytes: data_bytes as u16, len: len as u8, key_width: width as u8 }
     }
 
@@ -95,7 +85,7 @@ impl Leaf {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        ARC_HEADER_BYTES + self.page.len()
+        COUNTER_BYTES + self.page.len()
     }
 
     pub fn holds_large(&self) -> bool {
@@ -144,20 +134,36 @@ impl Leaf {
 
     #[inline]
     fn bytes_of(&self, indexes: Range<usize>) -> usize {
-        indexes.map(|index| self.element_bytes(index)).sum()
+        if indexes.len() == 1 {
+            return self.element_bytes(indexes.start);
+        }
+        let slots = &self.page[indexes.start * self.stride()..indexes.end * self.stride()];
+        let (mut at, mut sum) = (0, 0);
+        while let Some(&len) = slots.get(at) {
+            (at, sum) = (at + self.stride(), sum + usize::from(len));
+        }
+        sum
     }
 
-    /// Asks for all the page's cache lines at once, where a search would wait for each in turn.
+    /// The size of the elements before `index`, added up from the nearer end.
     #[inline]
-    fn warm(&self) {
-        let used = &self.page[..self.page.len().min(2 * MAX_DATA_BYTES)];
-        std::hint::black_box(used.chunks(CACHE_LINE_BYTES).fold(0, |all, line| all | line[0]));
+    fn bytes_before(&self, index: usize) -> usize {
+        if index <= self.len() / 2 || self.len == 1 {
+            self.bytes_of(0..index)
+        } else {
+            usize::from(self.data_bytes) - self.bytes_of(index..self.len())
+        }
+    }
+
+    #[inline]
+    pub fn touch(&self) {
+        touch(&self.page[..self.page.len().min(2 * MAX_DATA_BYTES)]);
     }
 
     /// The element's index, or the one it would get.
     #[inline]
     pub fn search(&self, (key, bytes): Element) -> Result<usize, usize> {
-        self.warm();
+        self.touch();
         let (mut low, mut high) = (0, self.len());
         let mut remaining = high;
         while remaining > 1 {
@@ -171,7 +177,7 @@ impl Leaf {
             Ordering::Equal => {}
         }
         // Most keys are unique, so the first element with this key is tried before bisecting.
-        let mut low_end = self.page.len() - self.bytes_of(0..low);
+        let mut low_end = self.page.len() - self.bytes_before(low);
         let mut probe = low;
         while low < high {
             let end = low_end - self.bytes_of(low..probe);
@@ -187,8 +193,12 @@ impl Leaf {
     }
 
     pub fn elements(&self, indexes: Range<usize>) -> Elements<'_> {
-        let end = self.page.len() - self.bytes_of(0..indexes.start);
-        let data = &self.page[end - self.bytes_of(indexes.clone())..end];
+        let end = self.page.len() - self.bytes_before(indexes.start);
+        let start = match indexes.len() {
+            ..8 => end - self.bytes_of(indexes.clone()),
+            _ => self.page.len() - self.bytes_before(indexes.end),
+        };
+        let data = &self.page[start..end];
         Elements { leaf: Some(self), indexes, data }
     }
 
@@ -236,8 +246,8 @@ impl Leaf {
             self.move_to_page(page_bytes(used_bytes));
         }
         let (data_start, slot) = (self.page.len() - data_bytes, index * stride);
-        let end = data_start + self.bytes_of(index..self.len());
-        let page = self.page_mut();
+        let end = self.page.len() - self.bytes_before(index);
+        let page = unshare(&mut self.page);
         page.copy_within(slot..slots_end, slot + stride);
         page[slot] = bytes.len() as u8;
         page[slot + 1..slot + stride].copy_from_slice(&key.to_be_bytes()[..stride - 1]);
@@ -251,9 +261,9 @@ impl Leaf {
     pub fn remove(&mut self, indexes: Range<usize>) {
         let (stride, slots_end) = (self.stride(), self.slots_bytes());
         let data_start = self.page.len() - usize::from(self.data_bytes);
-        let removed_start = data_start + self.bytes_of(indexes.end..self.len());
+        let removed_start = self.page.len() - self.bytes_before(indexes.end);
         let removed_bytes = self.bytes_of(indexes.clone());
-        let page = self.page_mut();
+        let page = unshare(&mut self.page);
         page.copy_within(indexes.end * stride..slots_end, indexes.start * stride);
         page.copy_within(data_start..removed_start, data_start + removed_bytes);
         self.len -= indexes.len() as u8;
@@ -264,19 +274,9 @@ impl Leaf {
         }
     }
 
-    fn page_mut(&mut self) -> &mut [u8] {
-        if !self.page.is_unique() {
-            self.page = Arc::from(&*self.page);
-        }
-        Arc::get_mut(&mut self.page).expect("the page is not shared")
-    }
-
     fn move_to_page(&mut self, bytes: usize) {
-        let (slots_bytes, data_bytes) = (self.slots_bytes(), usize::from(self.data_bytes));
-        let old = std::mem::replace(&mut self.page, zeroed(bytes));
-        let page = self.page_mut();
-        page[..slots_bytes].copy_from_slice(&old[..slots_bytes]);
-        page[bytes - data_bytes..].copy_from_slice(&old[old.len() - data_bytes..]);
+        let data = &self.page[self.page.len() - usize::from(self.data_bytes)..];
+        self.page = page_between(&self.page[..self.slots_bytes()], data, bytes);
     }
 }
 

@@ -10,7 +10,7 @@ mod tests;
 
 use std::ops::Range;
 
-use branch::Branch;
+use branch::{Branch, Node};
 pub use builder::TreeBuilder;
 use leaf::Elements;
 
@@ -72,9 +72,25 @@ impl Tree {
         self.root.search((key, bytes)).unwrap_or_else(|rank| rank)
     }
 
+    #[inline]
+    pub fn descent<'b>(&self, key: u64, bytes: &'b [u8]) -> Option<Descent<'_, 'b>> {
+        Some(Descent { node: self.root.child_for((key, bytes))?, element: (key, bytes) })
+    }
+
     pub fn get(&self, rank: usize) -> Option<Element<'_>> {
         let (leaf, index) = (rank < self.len).then(|| self.root.leaf_at(rank))?;
         Some(leaf.get(index))
+    }
+
+    /// The first element that is not less than this one.
+    pub fn first_from(&self, key: u64, bytes: &[u8]) -> Option<Element<'_>> {
+        let mut descent = self.descent(key, bytes)?;
+        while descent.step() {}
+        let Node::Leaf(leaf) = descent.node else { unreachable!("no branch is empty") };
+        match leaf.search((key, bytes)) {
+            Ok(index) | Err(index) if index < leaf.len() => Some(leaf.get(index)),
+            _ => self.get(self.lower_bound(key, bytes)),
+        }
     }
 
     /// Follows one pointer per level, without searching.
@@ -90,6 +106,29 @@ impl Tree {
 
     pub fn iter(&self) -> Iter<'_> {
         self.range(0..self.len)
+    }
+}
+
+/// The way from the root to an element, for loading it ahead of a search.
+pub struct Descent<'a, 'b> {
+    node: &'a Node,
+    element: Element<'b>,
+}
+
+impl Descent<'_, '_> {
+    #[inline]
+    pub fn touch(&self) {
+        match self.node {
+            Node::Leaf(leaf) => leaf.touch(),
+            Node::Branch(branch) => branch.touch(),
+        }
+    }
+
+    /// Goes down a level, if there is one.
+    #[inline]
+    pub fn step(&mut self) -> bool {
+        let Node::Branch(branch) = self.node else { return false };
+        branch.child_for(self.element).map(|child| self.node = child).is_some()
     }
 }
 

@@ -41,6 +41,7 @@ fn random_step(tree: &mut Tree, model: &mut Model, rng: &mut Rng, seed: u64, gro
     let rank = found.unwrap_or_else(|rank| rank);
     assert_eq!(tree.rank(key, bytes), found.ok(), "seed {seed}");
     assert_eq!(tree.lower_bound(key, bytes), rank, "seed {seed}");
+    assert_eq!(tree.first_from(key, bytes), model.get(rank).map(borrowed), "seed {seed}");
     assert_eq!(tree.get(rank), model.get(rank).map(borrowed), "seed {seed}");
     if !growing && rng.u8(..40) == 0 {
         let ranks = rank..model.len().min(rank + rng.usize(..200));
