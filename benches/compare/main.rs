@@ -9,6 +9,7 @@ mod import;
 mod load;
 mod machine;
 mod memory;
+mod migrating;
 mod payloads;
 mod persistence;
 mod publishing;
@@ -55,6 +56,7 @@ const SCENARIOS: &[Scenario] = &[
     replication::SYNCS,
     replication::WRITES,
     backing_up::FIRST,
+    migrating::COPIES,
 ];
 
 /// Measures Perdure beside Redis and Valkey.

@@ -25,6 +25,7 @@ pub enum Target {
     /// This many times better than the better peer.
     Lead(f64),
     AtMost(f64),
+    AtLeast(f64),
 }
 
 impl Figure {
@@ -77,6 +78,9 @@ impl Report {
         let lead = peers.into_iter().flatten().filter_map(lead_over).reduce(f64::min);
         let (target, met) = match figure.target {
             Target::Lead(target) => (format!("{target}x"), lead.map(|lead| lead >= target)),
+            Target::AtLeast(limit) => {
+                (format!("at least {}", figure.unit.show(limit)), ours.map(|ours| ours >= limit))
+            }
             Target::AtMost(limit) => {
                 (format!("at most {}", figure.unit.show(limit)), ours.map(|ours| ours <= limit))
             }

@@ -41,6 +41,10 @@ impl<'a> Trial<'a> {
         launch(self.program, appendfsync)
     }
 
+    pub fn program(&self) -> Program {
+        self.program
+    }
+
     pub fn scaled(&self, count: u32) -> u32 {
         ((f64::from(count) * self.scale) as u32).max(1000)
     }

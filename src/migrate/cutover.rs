@@ -109,6 +109,7 @@ impl Job<'_> {
             fixes: true,
             skips_unsupported: self.options.skips_unsupported,
             ignores_extra: self.options.existing == Existing::Merge,
+            is_cutover: true,
         };
         let target = Location::of_server(Server::discover(self.target.clone())?);
         let verdict = verify::compare(self.source, &target, &options, &Progress::default())?;

@@ -59,6 +59,14 @@ pub enum Subject {
     Library(Vec<u8>),
 }
 
+impl Key<'_> {
+    /// Whether it has ended by then, by its own deadline or by those of all its fields.
+    pub fn has_expired(self, now_ms: u64) -> bool {
+        self.deadline_ms.is_some_and(|deadline_ms| deadline_ms < now_ms)
+            || self.value.next_deadline_ms().is_some() && self.value.all_expired(now_ms)
+    }
+}
+
 impl Item<'_> {
     /// A library belongs to no database, and counts as in the first.
     #[inline]

@@ -1,9 +1,10 @@
 //! `perdure verify`, and a running server as the source of the other tools.
 
+use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::support::tool::{FIELD_DEADLINE, LIBRARY, tool, write_sample};
+use crate::support::tool::{FIELD_DEADLINE, LIBRARY, tool, tool_fed, write_sample};
 use crate::support::verifying::{assert_equal, change_three_things, findings, url, write_huge};
 use crate::support::{Content, Server, now_ms, wait_until};
 use crate::{for_each, quick};
@@ -78,7 +79,12 @@ fn fix_deletes_nothing_under_merge_or_where_a_is_empty_and_never_writes_to_a() {
     assert_eq!(findings(&home, &format!("{both} --merge"), 0), ["fixed copied missing"]);
     assert_eq!(b.client().ok("EXISTS own copied").integer(), 2);
     let itself = format!("{} redis://localhost:{} --map-db 0:1", url(&a), a.port());
-    for (arguments, cause) in [(itself, "it is A itself"), (url(&b) + " data", "it is no server")] {
+    b.client().ok("SET perdure-tmp-migrate record");
+    for (arguments, cause) in [
+        (itself, "it is A itself"),
+        (url(&b) + " data", "it is no server"),
+        (format!("data {}", url(&b)), "is unfinished"),
+    ] {
         let refused = tool(&home, &format!("verify {arguments} --fix")).exits(2);
         assert!(refused.stderr.contains(cause), "{}", refused.stderr);
     }
@@ -148,6 +154,24 @@ fn a_server_is_read_whole_and_its_large_values_in_pieces() {
     tool(&home, &format!("inspect {} --keys huge:*", url(&server))).exits(0);
     let calls = client.ok("INFO commandstats").text();
     assert!(calls.contains("cmdstat_hscan") && !calls.contains("cmdstat_dump"), "{calls}");
+}
+
+#[test]
+fn a_server_that_hangs_up_while_the_other_side_is_read_is_connected_to_again() {
+    let server = quick().set("timeout", "1").start();
+    server.client().pipeline(&["SELECT 2", "SET key old"]);
+    let (input, mut feed) = std::io::pipe().unwrap();
+    let (home, line) = (server.home(), format!("verify - {} --lag 0", url(&server)));
+    std::thread::scope(|scope| {
+        let verify = scope.spawn(|| tool_fed(&home, &line, input).exits(0));
+        writeln!(feed, r#"{{"db":2,"key":"key","type":"string","value":"new"}}"#).unwrap();
+        let mut client = server.client();
+        wait_until("the key is read", || client.info_number("keyspace_hits") > 0);
+        wait_until("the tool is dropped", || client.info_number("connected_clients") == 1);
+        client.pipeline(&["SELECT 2", "SET key new"]);
+        drop(feed);
+        verify.join().unwrap();
+    });
 }
 
 #[test]

@@ -7,11 +7,9 @@ use ahash::AHashMap;
 
 use super::Options;
 use super::findings::{Findings, Name, Status};
-use super::fingerprint::Fingerprint;
 use super::side::Side;
 use crate::transfer::{
-    Item, Key, Link, LiveServer, Location, Progress, Server, Sink, TransferError, Uncarried,
-    counted,
+    Item, Key, LiveServer, Location, Progress, Server, Sink, TransferError, Uncarried, counted,
 };
 
 /// A file is read through once for each batch, so its batches are large.
@@ -80,32 +78,15 @@ impl<'a> Fixer<'a> {
         if self.batch.is_empty() {
             return Ok(());
         }
-        self.copy(a, progress)?;
-        let mut link = Link::connect(&self.target.url)?;
-        for (name, _) in std::mem::take(&mut self.batch).into_iter().filter(|(_, in_a)| !in_a) {
-            match name.parts() {
-                _ if self.options.ignores_extra => {}
-                (db, _) if !self.may_delete_from(db, a) => self.spared += 1,
-                (Some(db), key) => {
-                    link.call(&["SELECT", &self.options.db_map.target(db).to_string()])?;
-                    link.call(&[b"UNLINK", key])?;
-                }
-                (None, library) => drop(link.call(&[b"FUNCTION", &b"DELETE"[..], library])?),
-            }
-        }
-        self.batch_bytes = 0;
-        Ok(())
-    }
-
-    fn copy(&mut self, a: &mut Side, progress: &Progress) -> Result<(), TransferError> {
-        let names: Vec<_> = self.batch.keys().filter(|_| a.is_live()).cloned().collect();
+        let (mut batch, db_map) = (std::mem::take(&mut self.batch), &self.options.db_map);
+        let names: Vec<_> = batch.keys().filter(|_| a.is_live()).cloned().collect();
         let (mut server, now_ms) = (LiveServer::connect(&self.target.url)?, self.target.now_ms());
         let mut upload = server.upload(true);
         a.visit(&names.iter().collect::<Vec<_>>(), progress, &mut |name, item| {
-            let Some(in_a) = self.batch.get_mut(name) else { return Ok(()) };
+            let Some(in_a) = batch.get_mut(name) else { return Ok(()) };
             let item = match item {
-                Item::Key(key) if Fingerprint::of(key, false).has_expired(now_ms) => return Ok(()),
-                Item::Key(key) => Item::Key(Key { db: self.options.db_map.target(key.db), ..key }),
+                Item::Key(key) if key.has_expired(now_ms) => return Ok(()),
+                Item::Key(key) => Item::Key(Key { db: db_map.target(key.db), ..key }),
                 other => other,
             };
             *in_a = true;
@@ -115,6 +96,14 @@ impl<'a> Fixer<'a> {
             }
             Ok(())
         })?;
+        for (name, _) in batch.iter().filter(|(_, in_a)| !**in_a && !self.options.ignores_extra) {
+            match name.parts() {
+                (db, _) if !self.may_delete_from(db, a) => self.spared += 1,
+                (Some(db), key) => upload.delete(db_map.target(db), key)?,
+                (None, library) => upload.delete_library(&String::from_utf8_lossy(library))?,
+            }
+        }
+        self.batch_bytes = 0;
         upload.finish().map(drop)
     }
 

@@ -29,7 +29,9 @@ use self::fingerprint::Fingerprint;
 use self::fix::Fixer;
 use self::recheck::Rechecker;
 use self::side::{Role, Side};
-use crate::transfer::{DbMap, Filter, Location, Progress, Spill, TransferError};
+use super::record::RECORD_KEY;
+use crate::transfer::client::Response;
+use crate::transfer::{DbMap, Filter, Link, Location, Progress, Spill, TransferError};
 
 #[derive(Default)]
 pub struct Options {
@@ -44,6 +46,8 @@ pub struct Options {
     pub skips_unsupported: bool,
     /// What only B has is no difference.
     pub ignores_extra: bool,
+    /// The caller is the migration that fills B, and has brought it to rest.
+    pub is_cutover: bool,
 }
 
 /// Blocks, and so must not be called from an async task.
@@ -54,18 +58,34 @@ pub fn compare(
     progress: &Progress,
 ) -> Result<Verdict, TransferError> {
     let fixer = options.fixes.then(|| Fixer::new(a, b, options)).transpose()?;
+    let mut notes = Vec::new();
+    if !options.is_cutover && is_being_filled(b)? {
+        let state = format!("migration into {b} is unfinished");
+        if options.fixes {
+            // A write that is still to come would be applied to a key that has it already.
+            return Err(TransferError::Refused(format!(
+                "a {state}, and --fix would disturb it. Run `perdure migrate` to its end first."
+            )));
+        }
+        notes.push(format!("A {state}. Until it has caught up, it holds deadlines back."));
+    }
     let [(side_a, prints_a), (side_b, prints_b)] = read_both(a, b, options, progress)?;
     let mut sides = [side_a, side_b];
     let mut rechecker = Rechecker::new(&mut sides, options);
     mismatches([a, b], [&prints_a, &prints_b], |name, prints| rechecker.check(name, prints))?;
     let mut findings = rechecker.finish()?;
     drop((prints_a, prints_b));
-    let mut notes = Vec::new();
     if let Some(fixer) = fixer.filter(|_| findings.tally.differing > 0) {
-        notes = fixer.fix(&mut sides[0], &findings, progress)?;
+        notes.extend(fixer.fix(&mut sides[0], &findings, progress)?);
         findings = check_again(&mut sides, &findings, options)?;
     }
     Ok(Verdict::new(sides, findings, notes))
+}
+
+fn is_being_filled(location: &Location) -> Result<bool, TransferError> {
+    let Some(server) = location.server() else { return Ok(false) };
+    let found = Link::connect(&server.url)?.ask(&[b"EXISTS", RECORD_KEY])?;
+    Ok(found == Response::Integer(1))
 }
 
 fn read_both<'a>(

@@ -103,16 +103,17 @@ impl<'s, 'a> Rechecker<'s, 'a> {
 
     fn settle_down_to(&mut self, suspects: usize, bytes: usize) -> Result<(), TransferError> {
         loop {
-            self.look_again()?;
+            let looked = Instant::now();
+            self.look_again(looked)?;
             if self.suspects.len() <= suspects && self.suspect_bytes <= bytes {
                 return Ok(());
             }
-            std::thread::sleep(self.lag / ROUNDS_PER_LAG);
+            // A large value that keeps changing must not keep its server busy.
+            std::thread::sleep(looked.elapsed().max(self.lag / ROUNDS_PER_LAG));
         }
     }
 
-    fn look_again(&mut self) -> Result<(), TransferError> {
-        let looked = Instant::now();
+    fn look_again(&mut self, looked: Instant) -> Result<(), TransferError> {
         let mut suspects = std::mem::take(&mut self.suspects);
         // Small groups keep the two looks at a key close in time.
         for group in suspects.chunks_mut(500) {

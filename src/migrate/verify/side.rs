@@ -6,12 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::Options;
 use super::findings::{Name, encode};
 use super::fingerprint::{Content, Fingerprint};
-use crate::disk::DRAFT_PREFIX;
 use crate::interop::Needs;
-use crate::keyspace::Libraries;
 use crate::transfer::dialects::Dialects;
 use crate::transfer::{
-    Filter, Item, Key, KeyReader, Location, Progress, Source, Spill, TransferError, now_ms,
+    Filter, Item, Key, KeyReader, Location, Progress, Source, Spill, TransferError, is_bookkeeping,
+    library_name, now_ms,
 };
 
 #[derive(Clone, Copy)]
@@ -184,11 +183,11 @@ impl Lens<'_> {
         }
         match item {
             Item::Library(code) => {
-                let title = Libraries::default().add(code, false);
+                let title = library_name(code);
                 name.set(None, title.as_ref().map_or(code, |title| title.as_bytes()));
             }
             Item::Key(Key { db, name: key, .. }) | Item::Foreign { db, name: key, .. } => {
-                if key.starts_with(DRAFT_PREFIX.as_bytes()) {
+                if is_bookkeeping(key) {
                     return Ok(());
                 }
                 let db_in_a = match self.role {

@@ -3,6 +3,7 @@
 //! Sizes are asked first, so that neither end has to hold more than a few megabytes of replies.
 
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use super::Server;
 use super::cluster::SLOTS_MOVED;
@@ -22,9 +23,13 @@ const LARGE_BYTES: usize = 1 << 20;
 const ROUND_BYTES: usize = 1 << 20;
 /// What a value counts as on a server that does not tell sizes.
 const ASSUMED_BYTES: usize = 4 << 10;
+/// Under the least `timeout` after which a server can be set to drop an idle client.
+const MAX_TRUSTED_IDLE: Duration = Duration::from_millis(500);
 
 pub struct Node {
+    url: ServerUrl,
     pub link: Link,
+    last_woken: Instant,
     db: usize,
     pub abilities: Abilities,
     haul: Haul,
@@ -56,10 +61,6 @@ enum Held {
 
 impl Node {
     pub fn connect(url: &ServerUrl, server: &Server) -> Result<Self, TransferError> {
-        let mut link = Link::connect(url)?;
-        // Where a server knows this, the read does not make cold keys look used.
-        link.client.queue(&["CLIENT", "NO-TOUCH", "ON"]);
-        link.run(async |client| client.receive().await)?;
         let dialect = server.dialects.general;
         let abilities = Abilities {
             tells_sizes: true,
@@ -67,25 +68,40 @@ impl Node {
             tells_absolute_deadlines: dialect != Dialect::Redis62,
             has_field_deadlines: dialect.check(Needs::FIELD_DEADLINES).is_ok(),
         };
-        let decoder = Decoder::new(&Encodings::default());
-        Ok(Self { link, db: 0, abilities, haul: Haul::default(), decoder })
+        Ok(Self {
+            url: url.clone(),
+            link: open(url)?,
+            last_woken: Instant::now(),
+            db: 0,
+            abilities,
+            haul: Haul::default(),
+            decoder: Decoder::new(&Encodings::default()),
+        })
+    }
+
+    /// Connects again if the server has hung up while its reader was busy with other things.
+    pub fn wake(&mut self) -> Result<&mut Link, TransferError> {
+        let idle = std::mem::replace(&mut self.last_woken, Instant::now()).elapsed();
+        if idle > MAX_TRUSTED_IDLE && self.link.call(&["PING"]).is_err() {
+            self.link = open(&self.url)?;
+            if self.db != 0 {
+                self.link.call(&["SELECT", &self.db.to_string()])?;
+            }
+        }
+        Ok(&mut self.link)
     }
 
     /// Tells whether the server has such a database.
     pub fn select(&mut self, db: usize) -> Result<bool, TransferError> {
-        if db != self.db {
-            let select =
-                async |client: &mut Client| match client.call(&["SELECT", &db.to_string()]).await {
-                    Err(ClientError::Refused(text))
-                        if text.contains("out of range") || text.contains("cluster mode") =>
-                    {
-                        Ok(false)
-                    }
-                    reply => reply.map(|_| true),
-                };
-            if self.link.run(select)? {
-                self.db = db;
-            }
+        let is_absent = |text: &str| text.contains("out of range") || text.contains("cluster mode");
+        let select =
+            async |client: &mut Client| match client.call(&["SELECT", &db.to_string()]).await {
+                Err(ClientError::Refused(text)) if is_absent(&text) => Ok(false),
+                reply => reply.map(|_| true),
+            };
+        self.wake()?;
+        if db != self.db && self.link.run(select)? {
+            self.db = db;
         }
         Ok(db == self.db)
     }
@@ -99,6 +115,7 @@ impl Node {
             while sizes.get(end).is_some_and(|&next| bytes.saturating_add(next) <= ROUND_BYTES) {
                 (end, bytes) = (end + 1, bytes + sizes[end]);
             }
+            self.wake()?;
             let (names, haul) = (&names[start..end], &mut self.haul);
             self.link.run(async |client| {
                 haul.fetch(client, &mut self.abilities, names, bytes).await.map_err(explained)
@@ -141,6 +158,13 @@ impl Node {
         bytes.shrink_to(4 * ROUND_BYTES);
         Ok(())
     }
+}
+
+fn open(url: &ServerUrl) -> Result<Link, TransferError> {
+    let mut link = Link::connect(url)?;
+    // Where a server knows this, the read does not make cold keys look used.
+    link.client.queue(&["CLIENT", "NO-TOUCH", "ON"]);
+    link.run(async |client| client.receive().await).map(|_| link)
 }
 
 impl Abilities {

@@ -80,7 +80,7 @@ impl<'a> KeyReader<'a> {
         }
         let mut libraries = BTreeSet::new();
         for node in &mut self.nodes {
-            libraries.extend(node.link.run(libraries_of)?);
+            libraries.extend(node.wake()?.run(libraries_of)?);
         }
         libraries.iter().try_for_each(|code| sink.put(Item::Library(code)))
     }
@@ -101,7 +101,7 @@ impl<'a> KeyReader<'a> {
         let mut databases = BTreeSet::from([0]);
         for node in &mut self.nodes {
             databases
-                .extend(node.link.info("keyspace")?.lines().filter_map(number).map(usize::from));
+                .extend(node.wake()?.info("keyspace")?.lines().filter_map(number).map(usize::from));
         }
         Ok(databases)
     }
