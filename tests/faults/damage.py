@@ -267,12 +267,14 @@ def restore_after(scene: Scene, original: Original, harm: Harm, key: tuple[objec
     status, refusal = scene.tool("restore", repository, target, *key)
     # These hold no data, and a repository can rightly be without them.
     is_optional = harm.file.endswith(".pruned") or (harm.file, harm.how) == ("newest", "remove")
-    require(is_optional or (checked == 1 and harm.file in report), f"`check` missed it:\n{report}")
+    # Once a merged object is gone, all that is known of its name is the sequence.
+    name = harm.file.split("-merged")[0] if harm.how == "remove" else harm.file
+    require(is_optional or (checked == 1 and name in report), f"`check` missed it:\n{report}")
     if status == 0:
         require_all(scene, target, original)
         return "right data"
 
-    require(harm.file in refusal and "intact copy" in refusal, f"no remedy is named:\n{refusal}")
+    require(name in refusal and "intact copy" in refusal, f"no remedy is named:\n{refusal}")
     if moments := re.findall(r"\d{4}-[-\dT:.]+Z", refusal):
         earlier = scene.new_path("earlier")
         run_tool(scene, "restore", repository, earlier, "--at", moments[-1], *key)
