@@ -24,6 +24,17 @@ pub fn exit_with(error: &clap::Error, args: &[OsString]) -> ! {
     std::process::exit(error.exit_code())
 }
 
+/// What to add to a tool's error if a disk is the cause.
+pub fn advice_on_disk(error: &(dyn std::error::Error + 'static)) -> &'static str {
+    use std::io::ErrorKind::{QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+    let mut causes = std::iter::successors(Some(error), |error| error.source());
+    match causes.find_map(|cause| cause.downcast_ref()).map(std::io::Error::kind) {
+        Some(StorageFull | QuotaExceeded) => ". Free some space there, and run this again.",
+        Some(ReadOnlyFilesystem) => ". Check that disk, or name another place.",
+        _ => "",
+    }
+}
+
 /// An error may quote an argument that was meant as a URL, but stood where none belongs.
 pub fn without_credentials(text: &str) -> String {
     let hidden = text.split_inclusive(char::is_whitespace).map(|word| {

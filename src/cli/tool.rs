@@ -15,7 +15,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::Outcome;
-use super::mistakes::{refuse_server, without_credentials};
+use super::mistakes::{advice_on_disk, refuse_server, without_credentials};
 use crate::interop::Dialect;
 use crate::transfer::{DbMap, Filter, Format, Location, Progress, Server, TransferError};
 use crate::value::Kind;
@@ -145,7 +145,7 @@ impl Printer {
     /// Reports a tool's failure. `out` is where its result would have gone.
     pub fn conclude(self, mut out: impl Write, outcome: Outcome) -> Outcome {
         outcome.or_else(|error| {
-            let error = without_credentials(&error.to_string());
+            let error = without_credentials(&error.to_string()) + advice_on_disk(&*error);
             // The exit code is all that is left if these fail.
             let _ = match self.json {
                 true => writeln!(out, "{}", serde_json::json!({ "error": error })),

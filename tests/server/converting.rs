@@ -149,3 +149,14 @@ fn a_wrong_json_line_is_named_and_leaves_no_output() {
         assert_eq!(fs::read_dir(home.path()).unwrap().count(), 1);
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_is_reported_with_the_next_step() {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/redis-6.2.6/dump.rdb");
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_perdure"));
+    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    let output = command.args(["convert", source, "-", "--to", "jsonl"]).stdout(full).output();
+    let complaint = String::from_utf8(output.unwrap().stderr).unwrap();
+    assert!(complaint.contains("Free some space"), "{complaint}");
+}
