@@ -6,6 +6,7 @@ mod backing_up;
 mod commands;
 mod converting;
 mod differential;
+mod migration;
 mod moving;
 mod notifications;
 mod payloads;

@@ -12,7 +12,7 @@ use crate::workload::{self, Deadlines, Dialect, Workload, family_names};
 
 const PEERS: [Program; 4] = [Redis, Valkey, Redis72, Redis62];
 
-fn launch(program: Program) -> Launch {
+pub fn launch(program: Program) -> Launch {
     Launch::new(program)
         .set("save", "")
         .set("appendfsync", "no")
@@ -24,7 +24,7 @@ fn primary_for(peer: Program) -> Server {
     launch(Program::Perdure).set("dialect", peer.name()).start()
 }
 
-fn has_any(command: &workload::Command, words: &[&str]) -> bool {
+pub fn has_any(command: &workload::Command, words: &[&str]) -> bool {
     command
         .args
         .iter()
@@ -69,7 +69,7 @@ fn suits(command: &workload::Command, peer: Program) -> bool {
 }
 
 /// Redis 6.2 crashes or hangs on some extreme numbers, and merges a damaged HyperLogLog.
-fn is_extreme(command: &workload::Command) -> bool {
+pub fn is_extreme(command: &workload::Command) -> bool {
     let is_huge = |arg: &Vec<u8>| {
         let number = str::from_utf8(arg).ok().and_then(|text| text.parse::<i64>().ok());
         number.is_some_and(|number| number.unsigned_abs() >= 1 << 62)
@@ -119,7 +119,7 @@ fn work_beyond_the_workload(client: &mut Client, peer: Program, round: u64) {
 }
 
 /// The older servers lack commands that `Content` needs, so a newer one loads their RDB.
-fn content(server: &Server) -> Content {
+pub fn content(server: &Server) -> Content {
     if ![Redis62, Redis72].contains(&server.program()) {
         return Content::read(server.client());
     }

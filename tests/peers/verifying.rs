@@ -86,7 +86,7 @@ fn a_server_that_forbids_all_but_the_plainest_commands_is_read() {
     assert!(text.contains("refuses MEMORY USAGE"), "{text}");
 }
 
-fn cluster_of_three() -> [Server; 3] {
+pub fn cluster_of_three() -> [Server; 3] {
     let nodes = ["0 4999", "5000 9999", "10000 16383"].map(|slots| {
         let bus_port = listen().1.to_string();
         let launch = Launch::new(Program::Redis).set("cluster-enabled", "yes");

@@ -1,0 +1,192 @@
+//! `perdure migrate` between real servers, under writes of every type. `PERDURE_SEED` picks them.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use crate::replication::{content, has_any, is_extreme, launch};
+use crate::support::Program::{Perdure, Redis, Redis62, Redis72, Valkey};
+use crate::support::migration::{Load, Migration, migrate};
+use crate::support::tool::{FIELD_DEADLINE, LIBRARY, write_sample};
+use crate::support::verifying::{assert_equal, url, write_huge};
+use crate::support::{Content, Program, Server, from_env, now_ms};
+use crate::verifying::cluster_of_three;
+use crate::workload::{Command, Deadlines, Dialect, Workload, family_names};
+
+fn start(program: Program) -> Server {
+    launch(program).set("repl-backlog-size", "50mb").start()
+}
+
+/// Whether both servers can hold what the command makes.
+fn suits(command: &Command, programs: [Program; 2]) -> bool {
+    let is_old = programs.iter().any(|it| [Redis62, Redis72].contains(it));
+    // After a swap all keys are copied one by one, which would hide a wrong translation.
+    !(has_any(command, &["CONFIG", "SWAPDB"])
+        || (is_old && has_any(command, &["FIELDS"]))
+        || ((is_old || programs.contains(&Valkey)) && has_any(command, &["XNACK"]))
+        || (programs.contains(&Redis62) && is_extreme(command)))
+}
+
+fn writing(source: &Server, programs: [Program; 2], round: u64) -> Load {
+    let seed = from_env("PERDURE_SEED").unwrap_or(0) * 10 + round;
+    let mut workload = Workload::of(&family_names(), Dialect::Any, seed, Deadlines::Far);
+    Load::start(source, move |client, _| {
+        for command in workload.filling(10, now_ms()).iter().filter(|it| suits(it, programs)) {
+            client.try_call(&command.args)?;
+        }
+        sleep(Duration::from_millis(2));
+        Ok(())
+    })
+}
+
+/// What both servers can tell of their content.
+fn comparable(content: Content, programs: &[Program]) -> Content {
+    match programs {
+        _ if programs.contains(&Redis62) => content.shared_with_valkey().without(&[
+            "entries-read",
+            "lag",
+            "entries-added",
+            "max-deleted-entry-id",
+        ]),
+        _ if programs.contains(&Valkey) || programs.contains(&Redis72) => {
+            content.shared_with_valkey().without(&["lag"])
+        }
+        _ => content,
+    }
+}
+
+/// A source does not replicate all that happens to a stream. Any other repair is a fault of ours.
+#[track_caller]
+fn cut_over(source: &Server, target: &Server, options: &str) {
+    let report = migrate(source, target, &format!("{options} --cutover --json")).exits(0).json();
+    assert_eq!(report["resumed"], true, "{report}");
+    for finding in report["verification"]["findings"].as_array().unwrap() {
+        let aspects = finding["differences"].as_array().unwrap().iter().map(|it| &it["aspect"]);
+        let is_unreplicated =
+            |aspect: &serde_json::Value| ["group", "pending"].iter().any(|it| aspect == it);
+        assert!(aspects.clone().all(is_unreplicated), "{finding}");
+    }
+    assert_equal(&target.home(), &format!("{} {}", url(source), url(target)));
+}
+
+fn moves_live(source: &Server, target: &Server, round: u64) {
+    let (programs, options) =
+        ([source.program(), target.program()], if round > 0 { "--replace" } else { "" });
+    let load = writing(source, programs, round);
+    load.wait_for_rounds(60);
+    let mut following = Migration::start(source, target, &format!("{options} --follow"));
+    following.wait_for("Catching up");
+    load.wait_for_rounds(250);
+    cut_over(source, target, options);
+    let [expected, found] = [source, target].map(|it| comparable(content(it), &programs));
+    assert!(expected.key_count() > 20, "the workload left too little");
+    assert_eq!(expected.difference(&found, 0), None);
+    source.client().ok("CLIENT UNPAUSE");
+    load.stop();
+}
+
+fn there_and_back(one: Program, other: Program) {
+    let (one, other) = (start(one), start(other));
+    let mut client = one.client();
+    write_sample(&mut client);
+    client.ok(FIELD_DEADLINE);
+    client.call(&["FUNCTION", "LOAD", LIBRARY]);
+    moves_live(&one, &other, 0);
+    assert_eq!(other.client().ok("FCALL one 0").integer(), 1);
+    moves_live(&other, &one, 1);
+}
+
+#[test]
+fn redis_moves_to_valkey_and_back() {
+    there_and_back(Redis, Valkey);
+}
+
+#[test]
+fn redis_moves_to_perdure_and_back() {
+    there_and_back(Redis, Perdure);
+}
+
+#[test]
+fn valkey_moves_to_perdure_and_back() {
+    there_and_back(Valkey, Perdure);
+}
+
+#[test]
+fn redis_8_moves_to_6_and_back() {
+    let (new, old) = (start(Redis), start(Redis62));
+    write_sample(&mut new.client());
+    write_huge(&mut new.client());
+    new.client().ok("SET brief 1 PX 900000");
+    moves_live(&new, &old, 0);
+    moves_live(&old, &new, 1);
+}
+
+#[test]
+fn a_cluster_of_three_moves_into_perdure() {
+    let (nodes, target) = (cluster_of_three(), start(Perdure));
+    nodes.iter().for_each(|node| {
+        _ = node.client().ok("CONFIG SET repl-diskless-sync-delay 0 repl-backlog-size 50mb")
+    });
+    // Each node takes the commands for its own slots, and answers the others with MOVED.
+    let loads = nodes.each_ref().map(|node| writing(node, [Redis, Perdure], 0));
+    loads[0].wait_for_rounds(60);
+    let mut following = Migration::start(&nodes[1], &target, "--follow");
+    following.wait_for("In step");
+    nodes[2].client().ok("FLUSHALL");
+    loads[0].wait_for_rounds(100);
+    drop(following);
+    loads[0].wait_for_rounds(100);
+    cut_over(&nodes[1], &target, "");
+    let expected = nodes
+        .iter()
+        .map(|node| Content::read_first(node.client(), 1))
+        .reduce(Content::with)
+        .unwrap();
+    assert!(expected.key_count() > 20, "the workload left too little");
+    assert_eq!(expected.difference(&Content::read(target.client()), 0), None);
+    assert_eq!(nodes.each_ref().map(|node| node.syncs().0), [1; 3]);
+    let refusal = migrate(&target, &nodes[0], "--replace").exits(2).stderr;
+    assert!(refusal.contains("a cluster cannot be the target"), "{refusal}");
+}
+
+#[test]
+fn what_an_older_server_cannot_hold_stops_the_job_by_name_or_is_listed() {
+    let (source, target) = (start(Redis), start(Redis62));
+    let mut client = source.client();
+    client.pipeline(&["HSET timed a 1 b 2", "HSET revived a 1", "SET plain 1"]);
+    let mut following = Migration::start(&source, &target, "--follow");
+    following.wait_for("In step");
+    client.ok("HEXPIRE timed 9000 FIELDS 1 a");
+    assert!(following.exits(2).contains("\"timed\" in database 0 cannot be carried"));
+    let mut following = Migration::start(&source, &target, "--follow --skip-unsupported");
+    client.pipeline(&["ARSET array 0 x", "HEXPIRE revived 9000 FIELDS 1 a"]);
+    client.call(&["FUNCTION", "LOAD", LIBRARY]);
+    let mut reader = target.client();
+    following.wait_until("they are left out", || reader.ok("EXISTS timed revived").integer() == 0);
+    client.pipeline(&["HSET timed c 3", "HPERSIST revived FIELDS 1 a"]);
+    let report = migrate(&source, &target, "--skip-unsupported --cutover").exits(0).text();
+    let skipped: Vec<_> = report.lines().filter(|line| line.starts_with("Skipped: ")).collect();
+    for name in ["name=sample", "\"array\"", "\"timed\""] {
+        assert!(skipped.iter().any(|line| line.contains(name)), "{name}: {report}");
+    }
+    assert_eq!(
+        (reader.ok("EXISTS plain revived").integer(), reader.ok("DBSIZE").integer()),
+        (2, 2)
+    );
+}
+
+#[test]
+fn a_slow_copy_does_not_fill_the_sources_buffer_for_replicas() {
+    let source = launch(Redis).set("repl-backlog-size", "16kb").start();
+    let (target, mut client) = (start(Redis), source.client());
+    client.call(&["CONFIG", "SET", "client-output-buffer-limit", "replica 24mb 0 0"]);
+    let filler = "x".repeat(1 << 20);
+    client.pipeline(&(0..400).map(|n| format!("SET key:{n} {n}")).collect::<Vec<_>>());
+    let mut following = Migration::start(&source, &target, "--follow --rate 100");
+    following.wait_for("keys/s, ETA");
+    for round in 0..64 {
+        client.pipeline(&[format!("SET large {round}{filler}"), "INCR count".into()]);
+        sleep(Duration::from_millis(20));
+    }
+    following.wait_for_a_write(&source, &target);
+    assert_eq!((target.client().ok("GET count").text(), source.syncs()), ("64".into(), (1, 0)));
+}
