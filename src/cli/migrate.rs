@@ -1,7 +1,7 @@
 //! `perdure migrate`
 
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::process::ExitCode;
 use std::sync::atomic::AtomicBool;
@@ -106,9 +106,7 @@ impl Migrate {
             // A migration is worth more than its messages.
             _ if options.follows => _ = printer.print(io::stdout(), event),
             Event::Status(status) => line.set_message(status.to_string()),
-            Event::Note { .. } => line.suspend(|| {
-                _ = io::Write::write_all(&mut io::stderr(), event.to_string().as_bytes())
-            }),
+            Event::Note { .. } => line.suspend(|| _ = write!(io::stderr(), "{event}")),
         };
         let done = migrate(&source, &target, &options, &listener, &IS_INTERRUPTED);
         line.finish_and_clear();

@@ -57,6 +57,7 @@ impl<'a, 'b> Copier<'a, 'b> {
         meter: &'a Meter<'a>,
         expected_keys: Option<u64>,
     ) -> Result<Self, TransferError> {
+        target.record.evicted_keys = target.count_evicted_keys()?;
         target.record.places.clear();
         target.server.queue(0, &[b"UNLINK", STALE_KEY, SKIPPED_KEY]);
         target.save_now()?;

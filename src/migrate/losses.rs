@@ -1,9 +1,10 @@
 //! What the target does not get.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::status::Migrated;
 use crate::interop::{Dialect, Unfit};
-use crate::transfer::{Item, Subject, Uncarried};
+use crate::transfer::{Item, Shown, Subject, Uncarried};
 use crate::value::Kind;
 
 #[derive(Default)]
@@ -11,6 +12,8 @@ pub struct Losses {
     /// The reason for each name that is left out, by the source's databases.
     keys: BTreeMap<usize, BTreeMap<Vec<u8>, String>>,
     pub libraries: Vec<Uncarried>,
+    /// The names of replicated commands, such as a module's, that were not passed on.
+    pub commands: BTreeSet<Vec<u8>>,
     /// The kinds of bookkeeping that the target has no place for.
     dropped: Vec<Unfit>,
 }
@@ -50,15 +53,20 @@ impl Losses {
         }
     }
 
-    /// What was left out, and notes.
-    pub fn into_lists(self) -> (Vec<Uncarried>, Vec<String>) {
-        let mut skipped = self.libraries;
-        for (db, names) in self.keys {
-            let uncarried =
-                |(name, reason)| Uncarried { subject: Subject::Key { db, name }, reason };
-            skipped.extend(names.into_iter().map(uncarried));
-        }
-        let note = |unfit| format!("{unfit}, so streams go without.");
-        (skipped, self.dropped.into_iter().map(note).collect())
+    pub fn into_skipped(self) -> impl Iterator<Item = Uncarried> {
+        let keys = self.keys.into_iter().flat_map(|(db, names)| {
+            names
+                .into_iter()
+                .map(move |(name, reason)| Uncarried { subject: Subject::Key { db, name }, reason })
+        });
+        self.libraries.into_iter().chain(keys)
+    }
+
+    pub fn tell(self, done: &mut Migrated) {
+        done.notes
+            .extend(self.dropped.iter().map(|unfit| format!("{unfit}, so streams go without.")));
+        let command = |name: &Vec<u8>| format!("the command {}, which names no keys", Shown(name));
+        done.skipped.extend(self.commands.iter().map(command));
+        done.skipped.extend(self.into_skipped().map(|item| item.to_string()));
     }
 }

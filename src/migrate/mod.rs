@@ -13,6 +13,7 @@ mod copy;
 mod cutover;
 mod deadlines;
 mod losses;
+mod once;
 mod record;
 mod run;
 mod status;

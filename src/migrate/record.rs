@@ -29,6 +29,8 @@ pub struct Record {
     pub layout: u64,
     /// The kinds of deadline that have been written, and so may be held back.
     pub deadlines: Kinds,
+    /// How many keys the target had evicted when the copy began.
+    pub evicted_keys: u64,
     /// The names of the libraries that the job may delete.
     pub libraries: Vec<String>,
 }

@@ -7,15 +7,12 @@ use ahash::AHashSet;
 use super::ask;
 use super::claim::Found;
 use super::copy::{Copier, next_piece};
-use super::losses::Losses;
 use super::status::{Ending, Migrated, Phase};
 use super::stream::{Feed, Follower, News, Piece};
 use super::target::Target;
 use super::{Existing, Job};
 use crate::log::{HistoryId, Position};
-use crate::transfer::{
-    Counts, Item, Link, LiveServer, Progress, Server, Source, TransferError, counted, info_field,
-};
+use crate::transfer::{Link, LiveServer, Server, TransferError, counted};
 
 /// For all feeds together.
 const SPOOL_MEMORY_BYTES: usize = 32 << 20;
@@ -31,11 +28,9 @@ pub struct Run {
     pub done: Migrated,
     /// The commands that the target has refused, in lower case. Their keys are copied instead.
     refused: AHashSet<Vec<u8>>,
-    copies: u32,
+    pub copies: u32,
     /// Whether the latest try has reached both servers.
     has_connected: bool,
-    /// What the target had evicted at the start.
-    evicted_keys: Option<u64>,
 }
 
 /// How the source's primaries answer a request for their streams.
@@ -89,9 +84,7 @@ impl Job<'_> {
             ),
             known => known.cloned(),
         };
-        let (mut server, found) = self.inspect(source.as_ref())?;
-        let evicted_keys = evicted_keys(&mut server)?;
-        run.evicted_keys.get_or_insert(evicted_keys);
+        let (server, found) = self.inspect(source.as_ref())?;
         run.has_connected = true;
         let Some(source) = &source else { return self.copy_once(server, found, run) };
         if !matches!(found, Found::ThisJob) {
@@ -179,10 +172,11 @@ impl Job<'_> {
             run.refused.insert(command);
         }
         if self.meter.is_interrupted() {
-            tell_losses(std::mem::take(&mut target.losses), &mut run.done);
+            std::mem::take(&mut target.losses).tell(&mut run.done);
         }
         let pause = pause?;
-        self.finish(target, run)?;
+        target.finish()?;
+        target.losses.tell(&mut run.done);
         if let Some(pause) = pause {
             pause.keep();
             run.done.outcome = Ending::CutOver;
@@ -205,10 +199,11 @@ impl Job<'_> {
                 histories.any(|(place, (_, start))| place.history != start.history.0);
             let may_empty =
                 self.options.existing == Existing::Replace && !run.done.resumed && run.copies == 0;
-            if keys == 0 && has_restarted && !may_empty {
+            if has_restarted && !may_empty && keys.saturating_mul(10) < target.count_own_keys()? {
                 return Err(TransferError::Refused(format!(
-                    "{source} has come back empty, so the target keeps what it has. If the target \
-                     should be emptied too, give --replace."
+                    "{source} has come back with only {}, so the target keeps what it has. If that \
+                     is right, run this command with --replace.",
+                    counted(keys, "key")
                 )));
             }
             let reason = match target.record.places.is_empty() {
@@ -228,7 +223,7 @@ impl Job<'_> {
         Ok(started.into_iter().map(|(feed, _)| feed).collect())
     }
 
-    fn note_recopy(&self, reason: &str, run: &mut Run) {
+    pub fn note_recopy(&self, reason: &str, run: &mut Run) {
         let note =
             format!("{reason}, so the keys of this migration are deleted there and copied again.");
         self.meter.note(&note);
@@ -250,149 +245,9 @@ impl Job<'_> {
         }
         Ok(())
     }
-
-    fn scan(
-        &self,
-        server: LiveServer,
-        found: Found,
-        reply: &str,
-        run: &mut Run,
-    ) -> Result<(), TransferError> {
-        let refusal = format!(
-            "{} does not allow PSYNC ({})",
-            self.source,
-            reply.split(", with args").next().unwrap_or(reply)
-        );
-        if self.options.follows || self.options.cutover.is_some() {
-            return Err(TransferError::Refused(format!(
-                "{refusal}, so it cannot be followed. Copy it once without --follow and --cutover, then \
-                 stop its writers and run perdure verify --fix."
-            )));
-        }
-        self.copy_once(server, found, run)?;
-        run.done.notes.insert(
-            0,
-            format!(
-                "{refusal}, so this copy is no snapshot. To complete it, stop the writers and run perdure verify --fix."
-            ),
-        );
-        Ok(())
-    }
-
-    /// For a source that has no stream.
-    fn copy_once(
-        &self,
-        server: LiveServer,
-        found: Found,
-        run: &mut Run,
-    ) -> Result<(), TransferError> {
-        let progress = Progress::default();
-        let mut source = self.source.open(&progress)?.narrowed(&self.options.filter);
-        if matches!(found, Found::Data) && self.source.server().is_none() {
-            // What is there should not make way for a file that turns out to be unfit or damaged.
-            let (_, losses) = self.survey(&mut source, &server)?;
-            let unfit = losses.into_lists().0.into_iter().next();
-            unfit.filter(|_| !self.options.skips_unsupported).map_or(Ok(()), Err)?;
-        }
-        let mut target = self.claim(server, &found)?;
-        if matches!(found, Found::ThisJob) {
-            self.note_recopy("An earlier copy is unfinished", run);
-        }
-        run.copies += 1;
-        let expected_keys =
-            self.source.server().filter(|_| self.options.filter.passes_all()).map(count_keys);
-        let mut copier = Copier::begin(&mut target, self.meter, expected_keys.transpose()?)?;
-        source.read(&progress, &mut copier)?;
-        run.done.counts = copier.finish()?;
-        run.done.notes.extend(source.into_warnings());
-        self.finish(target, run)
-    }
-
-    fn finish(&self, mut target: Target, run: &mut Run) -> Result<(), TransferError> {
-        let evicted =
-            evicted_keys(&mut target.server)?.saturating_sub(run.evicted_keys.unwrap_or(0));
-        if evicted > 0 && self.options.cutover.is_none() {
-            target.record.places.clear();
-            target.save_now()?;
-            return Err(TransferError::Refused(format!(
-                "{} has evicted {} meanwhile. Raise its maxmemory, and run this command again.",
-                self.target,
-                counted(evicted, "key")
-            )));
-        }
-        target.finish()?;
-        tell_losses(target.losses, &mut run.done);
-        Ok(())
-    }
-
-    /// Reads the source through, to find what would be carried and what would not.
-    fn survey(
-        &self,
-        source: &mut Source,
-        server: &LiveServer,
-    ) -> Result<(Counts, Losses), TransferError> {
-        let (mut counts, mut losses) = (Counts::default(), Losses::default());
-        source.read(&Progress::default(), &mut |item: Item| {
-            if self.options.passes(item) {
-                let db = if let Item::Library(_) = item {
-                    0
-                } else {
-                    self.options.db_map.check(item.db())?
-                };
-                match server.check(item, db) {
-                    Ok(()) => counts.add(item),
-                    Err(TransferError::Uncarried(item)) => return Ok(losses.skip(item)),
-                    Err(error) => return Err(error),
-                }
-                losses.note_carried(item, server.dialects.for_item(item));
-            }
-            Ok(())
-        })?;
-        Ok((counts, losses))
-    }
-
-    /// Changes nothing, and does not make the source take a snapshot.
-    pub fn dry_run(&self, done: &mut Migrated) -> Result<(), TransferError> {
-        let (server, found) = self.inspect(self.source.server())?;
-        let mut source = self.source.open(&Progress::default())?.narrowed(&self.options.filter);
-        let losses;
-        (done.counts, losses) = self.survey(&mut source, &server)?;
-        if let Some(source) = self.source.server() {
-            let nodes = counted(source.primaries.len() as u64, "primary");
-            done.notes
-                .push(format!("The source speaks {}, and has {nodes}.", source.dialects.general));
-        }
-        let form = if server.takes_payloads {
-            "takes payloads"
-        } else {
-            "refuses RESTORE, so it would get plain commands"
-        };
-        done.notes.push(format!("The target speaks {}, and {form}.", server.dialects.general));
-        done.notes.extend(match (found, self.options.existing) {
-            (Found::Nothing, _) => None,
-            (Found::ThisJob, _) => Some(
-                "The target holds an unfinished run of this migration, which would go on.".into(),
-            ),
-            (Found::Data, Existing::Merge) => {
-                Some("The target's keys would stay, unless the source has the same names.".into())
-            }
-            (Found::Data, _) => {
-                Some("The target's keys that the filters cover would be deleted.".into())
-            }
-        });
-        tell_losses(losses, done);
-        done.outcome = Ending::DryRun;
-        Ok(())
-    }
 }
 
-fn tell_losses(losses: Losses, done: &mut Migrated) {
-    let (skipped, notes) = losses.into_lists();
-    done.skipped.extend(skipped.iter().map(ToString::to_string));
-    done.notes.extend(notes);
-}
-
-fn count_keys(source: &Server) -> Result<u64, TransferError> {
+pub fn count_keys(source: &Server) -> Result<u64, TransferError> {
     let mut keys = 0u64;
     for url in &source.primaries {
         keys = ask::key_counts(&mut Link::connect(url)?)?
@@ -400,9 +255,4 @@ fn count_keys(source: &Server) -> Result<u64, TransferError> {
             .fold(keys, |sum, it| sum.saturating_add(it.1));
     }
     Ok(keys)
-}
-
-fn evicted_keys(server: &mut LiveServer) -> Result<u64, TransferError> {
-    let stats = server.reader(0)?.info("stats")?;
-    Ok(info_field(&stats, "evicted_keys").and_then(|count| count.parse().ok()).unwrap_or(0))
 }

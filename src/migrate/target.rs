@@ -12,7 +12,8 @@ use super::record::{
 use super::{Existing, Options};
 use crate::transfer::client::Response;
 use crate::transfer::{
-    Fence, Item, Key, LiveServer, Subject, TransferError, Uncarried, is_bookkeeping, library_name,
+    Fence, Item, Key, LiveServer, Subject, TransferError, Uncarried, counted, info_field,
+    is_bookkeeping, library_name,
 };
 
 pub struct Target<'a> {
@@ -144,11 +145,7 @@ impl<'a> Target<'a> {
     pub fn clear(&mut self, is_wanted: impl Fn(usize, &[u8]) -> bool) -> Result<(), TransferError> {
         let head: &[&[u8]] = if self.merges() { &[b"SSCAN", OWN_KEY] } else { &[b"SCAN"] };
         for (db, _) in ask::key_counts(self.server.reader(0)?)? {
-            let source_db = self.options.db_map.source(db);
-            let Some(source_db) = source_db.filter(|&it| self.options.filter.passes_database(it))
-            else {
-                continue;
-            };
+            let Some(source_db) = self.source_db(db) else { continue };
             let mut scan = Scan::default();
             while let Some(names) = scan.next(self.server.reader(db)?, head)? {
                 let is_own =
@@ -204,8 +201,56 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// About how many keys `clear` would delete.
+    pub fn count_own_keys(&mut self) -> Result<u64, TransferError> {
+        let mut own = 0u64;
+        for (db, mut keys) in ask::key_counts(self.server.reader(0)?)? {
+            if self.merges() {
+                let reply = self.server.reader(db)?.call(&[b"SCARD", OWN_KEY])?;
+                keys = if let Response::Integer(count) = reply { count.unsigned_abs() } else { 0 };
+            } else if db == 0 {
+                // One is the record.
+                keys = keys.saturating_sub(1);
+            }
+            own = own.saturating_add(self.source_db(db).map_or(0, |_| keys));
+        }
+        Ok(own)
+    }
+
+    /// `None` if the job does not write to the target's database `db`.
+    fn source_db(&self, db: usize) -> Option<usize> {
+        self.options.db_map.source(db).filter(|&it| self.options.filter.passes_database(it))
+    }
+
+    pub fn count_evicted_keys(&mut self) -> Result<u64, TransferError> {
+        let stats = self.server.reader(0)?.info("stats")?;
+        Ok(info_field(&stats, "evicted_keys").and_then(|count| count.parse().ok()).unwrap_or(0))
+    }
+
+    /// Nothing tells which keys were evicted, so the next run copies them all.
+    pub fn check_evictions(&mut self) -> Result<(), TransferError> {
+        let evicted = self.count_evicted_keys()?.saturating_sub(self.record.evicted_keys);
+        if evicted == 0 {
+            return Ok(());
+        }
+        self.give_up_places()?;
+        Err(TransferError::Refused(format!(
+            "{} has evicted {} meanwhile. Raise its maxmemory, and run this command again.",
+            self.server,
+            counted(evicted, "key")
+        )))
+    }
+
+    /// Makes the next try take a new snapshot. What fails in the batch no longer matters then.
+    pub fn give_up_places(&mut self) -> Result<(), TransferError> {
+        self.record.places.clear();
+        self.save();
+        self.server.commit().map(drop)
+    }
+
     /// Releases every deadline and removes all bookkeeping. The job cannot go on after this.
     pub fn finish(&mut self) -> Result<(), TransferError> {
+        self.check_evictions()?;
         self.deadlines.hold(false);
         while self.deadlines.has_held() {
             self.deadlines.release_some(&mut self.server)?;

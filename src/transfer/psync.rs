@@ -60,7 +60,7 @@ pub async fn handshake(
         client.receive().await?;
     }
     let (id, next) = position.map_or(("?".into(), "-1".into()), |at| {
-        (at.history.to_string(), (at.repl_offset + 1).to_string())
+        (at.history.to_string(), at.repl_offset.saturating_add(1).to_string())
     });
     let Response::Status(status) = client.call(&["PSYNC", &id, &next]).await? else {
         return Err(ClientError::Protocol("PSYNC has no such reply"));

@@ -46,6 +46,7 @@ fn comparable(content: Content, programs: &[Program]) -> Content {
             "lag",
             "entries-added",
             "max-deleted-entry-id",
+            "recorded-first-entry-id",
         ]),
         _ if programs.contains(&Valkey) || programs.contains(&Redis72) => {
             content.shared_with_valkey().without(&["lag"])
@@ -54,15 +55,16 @@ fn comparable(content: Content, programs: &[Program]) -> Content {
     }
 }
 
-/// A source does not replicate all that happens to a stream. Any other repair is a fault of ours.
+/// A source does not replicate all that a read does to a group. Any other repair is a fault of ours.
 #[track_caller]
 fn cut_over(source: &Server, target: &Server, options: &str) {
     let report = migrate(source, target, &format!("{options} --cutover --json")).exits(0).json();
     assert_eq!(report["resumed"], true, "{report}");
     for finding in report["verification"]["findings"].as_array().unwrap() {
         let aspects = finding["differences"].as_array().unwrap().iter().map(|it| &it["aspect"]);
-        let is_unreplicated =
-            |aspect: &serde_json::Value| ["group", "pending"].iter().any(|it| aspect == it);
+        let is_unreplicated = |aspect: &serde_json::Value| {
+            ["consumers", "pending", "counters"].iter().any(|it| aspect == it)
+        };
         assert!(aspects.clone().all(is_unreplicated), "{finding}");
     }
     assert_equal(&target.home(), &format!("{} {}", url(source), url(target)));

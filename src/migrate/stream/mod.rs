@@ -8,8 +8,6 @@ mod rewrite;
 mod shard;
 mod spool;
 mod stale;
-#[cfg(test)]
-mod tests;
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -28,7 +26,7 @@ use crate::transfer::{Item, Link, Server, TransferError};
 
 /// How often the source is asked where its streams end.
 const POLL: Duration = Duration::from_millis(50);
-/// How often the record is stored at least, and a cluster's layout is checked.
+/// How often the record is stored at least, and evictions and a cluster's layout are checked.
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// A target that is further behind lags, and gets no true deadlines.
 const MAX_LAG: Duration = Duration::from_secs(1);
@@ -145,7 +143,7 @@ impl<'a, 'b> Follower<'a, 'b> {
     /// Copies the stale keys as they are now, and returns their number. The streams cannot go on.
     pub fn abandon_streams(&mut self) -> Result<usize, TransferError> {
         let count = self.shared.stale.len();
-        self.shared.give_up_places()?;
+        self.shared.target.give_up_places()?;
         while !self.shared.stale.is_empty() {
             self.meter.check_interruption()?;
             self.shards
@@ -221,6 +219,7 @@ impl<'a, 'b> Follower<'a, 'b> {
         }
         if is_due {
             self.beat_at = Instant::now();
+            self.shared.target.check_evictions()?;
             self.check_layout()?;
         }
         Ok(())
@@ -260,7 +259,7 @@ impl<'a, 'b> Follower<'a, 'b> {
         Ok(!lags)
     }
 
-    /// Reads some stale keys, if there are any. The source then gets at least as long a rest.
+    /// Reads some stale keys, if there are any. The source then gets a rest of three times as long.
     fn start_round(&mut self) -> Result<bool, TransferError> {
         let Shared { source, target, stale, .. } = &mut self.shared;
         if stale.is_empty() {
@@ -274,7 +273,7 @@ impl<'a, 'b> Follower<'a, 'b> {
         for (shard, members) in self.shards.iter_mut().zip(by_shard).filter(|it| !it.1.is_empty()) {
             shard.copies.extend(recopy::fetch(source, &mut shard.link, members)?);
         }
-        self.next_round_at = Instant::now() + start.elapsed().max(POLL / 5);
+        self.next_round_at = Instant::now() + (3 * start.elapsed()).max(POLL / 5);
         Ok(true)
     }
 
@@ -295,7 +294,7 @@ impl<'a, 'b> Follower<'a, 'b> {
         self.is_in_step = !self.lags()
             && (self.is_in_step
                 || self.is_settled()
-                || has_released && self.shared.stale.len() < 1000);
+                || has_released && self.shared.stale.len() < stale::KEYS_AT_ONCE);
         let lag = self.goals.front().map_or(Duration::ZERO, |(at, _)| at.elapsed());
         self.meter.note_lag(lag, self.lag_bytes(), self.shared.stale.len());
         self.meter.tick(if self.is_in_step { Phase::InStep } else { Phase::CatchingUp })

@@ -133,7 +133,10 @@ fn fetch_in_pieces(
 /// Returns how many replies come before that to `EXEC`.
 fn queue_reads(client: &mut Client, members: &[Member], is_relative: bool) -> usize {
     let mut count = 0;
-    let mut queue = |args: &[&[u8]]| (client.queue(args), count += 1).0;
+    let mut queue = |args: &[&[u8]]| {
+        count += 1;
+        client.queue(args)
+    };
     queue(&[b"MULTI"]);
     for members in members.chunk_by(|one, other| one.db == other.db) {
         queue(&[b"SELECT", members[0].db.to_string().as_bytes()]);

@@ -48,13 +48,7 @@ pub struct Shared<'a, 'b> {
 impl Shared<'_, '_> {
     /// The error after which the next try takes a new snapshot.
     pub fn start_over(&mut self, reason: &str) -> TransferError {
-        self.give_up_places().err().unwrap_or(TransferError::Lost(reason.into()))
-    }
-
-    pub fn give_up_places(&mut self) -> Result<(), TransferError> {
-        self.target.record.places.clear();
-        self.target.save();
-        self.target.server.commit().map(drop)
+        self.target.give_up_places().err().unwrap_or(TransferError::Lost(reason.into()))
     }
 }
 
@@ -106,7 +100,10 @@ impl Shard {
         let (source, db) = (shared.source.dialects.general, self.place.db);
         let (target, mut is_write) = (shared.target.server.dialects.general, false);
         let mut relay = self.relay(shared);
-        let emit = &mut |step: Step| (relay.take(step), is_write = true).0;
+        let emit = &mut |step: Step| {
+            is_write = true;
+            relay.take(step)
+        };
         let control = Rewriter { source, target, db, emit }.rewrite(args);
         shared.writes += u64::from(is_write || !matches!(control, None | Some(Control::Select(_))));
         match control {
@@ -140,11 +137,14 @@ impl Shard {
             Ok(keys) => keys
                 .iter()
                 .for_each(|key| self.relay(shared).take(Step::Recopy((self.place.db, key)))),
+            Err(_) if shared.target.options.skips_unsupported && !is_script => {
+                shared.target.losses.commands.insert(name);
+            }
             Err(_) => {
-                shared.give_up_places()?;
+                shared.target.give_up_places()?;
                 return Err(TransferError::Refused(format!(
                     "{} has replicated {}, and does not say which keys that changes. \
-                     Stop its use, and run this command again.",
+                     Stop its use, or give --skip-unsupported.",
                     self.link,
                     Shown(args[0])
                 )));

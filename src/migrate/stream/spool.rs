@@ -134,10 +134,11 @@ mod tests {
         let (spool, mut random) = (Arc::new(Spool::new(100_000)), fastrand::Rng::with_seed(1));
         let (mut inlet, mut pushed, mut popped) =
             (Inlet::new(spool.clone()), Vec::new(), Vec::new());
-        let mut pop = || match spool.pop().unwrap() {
-            Some(Piece::Bytes(bytes)) => (popped.extend(bytes), true).1,
-            Some(Piece::News(position)) => (assert_eq!(position, popped.len()), true).1,
-            None => false,
+        let mut pop = || {
+            spool.pop().unwrap().map(|piece| match piece {
+                Piece::Bytes(bytes) => popped.extend(bytes),
+                Piece::News(position) => assert_eq!(position, popped.len()),
+            })
         };
         for round in 0..600 {
             let bytes = vec![round as u8; random.usize(1..40_000)];
@@ -150,7 +151,7 @@ mod tests {
                 _ => {}
             }
         }
-        while pop() {}
+        while pop().is_some() {}
         assert!(popped == pushed);
     }
 }

@@ -9,12 +9,12 @@ use ahash::{AHashSet, RandomState};
 
 use super::rewrite::Name;
 use crate::migrate::ask::{self, Scan};
-use crate::migrate::record::{Member, Part, SKIPPED_KEY, STALE_KEY};
-use crate::transfer::{LiveServer, TransferError};
+use crate::migrate::record::{Member, Part, RECORD_KEY, SKIPPED_KEY, STALE_KEY};
+use crate::transfer::{LiveServer, Shown, TransferError};
 
 /// Beyond this many, a new snapshot is the quicker way.
 pub const MAX_KEYS: usize = 3_000_000;
-const KEYS_AT_ONCE: usize = 1000;
+pub const KEYS_AT_ONCE: usize = 1000;
 
 #[derive(Default)]
 pub struct Stale {
@@ -103,7 +103,8 @@ impl Stale {
         let drawn = link.run(async |client| ask::strings(client.call(&draw).await?))?;
         if drawn.is_empty() {
             return Err(TransferError::Refused(format!(
-                "{link} has lost the list of keys to copy again. Start anew with --replace, after deleting the key perdure-tmp-migrate."
+                "{link} has lost the list of keys to copy again. Delete its key {}, and give --replace.",
+                Shown(RECORD_KEY)
             )));
         }
         if !std::mem::take(&mut self.has_spread) {

@@ -108,3 +108,19 @@ fn the_rate_is_kept_and_shown_with_an_eta() {
         "{output}"
     );
 }
+
+#[test]
+fn a_large_value_goes_in_small_commands_and_appears_whole() {
+    let (source, target) = pair();
+    for_each(&mut source.client(), 0..6000, |n| format!("RPUSH large {n:01000}"));
+    let mut reader = target.client();
+    reader.ok("CONFIG SET client-query-buffer-limit 2mb");
+    let mut copying = Migration::start(&source, &target, "");
+    copying.wait_until("it is there", || {
+        let len = reader.ok("LLEN large").integer();
+        assert!([0, 6000].contains(&len), "{len} elements are visible");
+        len > 0
+    });
+    copying.exits(0);
+    assert_same_content(&source, &target);
+}

@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::pair;
 use crate::for_each;
 use crate::support::migration::{Load, Migration, assert_same_content, migrate};
-use crate::support::{now_ms, wait_until};
+use crate::support::{from_env, now_ms, wait_until};
+use crate::workload::{Deadlines, Workload};
 
 #[test]
 fn a_two_second_ttl_renewed_each_second_survives_a_ten_second_copy_with_its_exact_deadline() {
@@ -89,5 +90,34 @@ fn what_the_target_expired_while_the_tool_was_down_is_copied_again() {
     });
     migrate(&source, &target, "").exits(0);
     assert_eq!(reader.ok("GET hits").text(), "101");
+    assert_same_content(&source, &target);
+}
+
+/// `PERDURE_SEED` picks the commands.
+#[test]
+fn every_command_with_near_deadlines_flushes_and_kills_ends_in_the_same_content() {
+    let (source, target) = pair();
+    let seed = from_env("PERDURE_SEED").unwrap_or(0);
+    let mut workload = Workload::new(seed, Deadlines::NearToo);
+    let load = Load::start(&source, move |client, round| {
+        for command in workload.filling(10, now_ms()) {
+            client.try_call(&command.args)?;
+        }
+        if round == 150 {
+            client.try_call(&["FLUSHDB"])?;
+        }
+        sleep(Duration::from_millis(2));
+        Ok(())
+    });
+    for _ in 0..3 {
+        load.wait_for_rounds(60);
+        let mut following = Migration::start(&source, &target, "--follow");
+        following.wait_for("commands/s");
+        load.wait_for_rounds(120);
+    }
+    load.stop();
+    let calm_ms = now_ms() + 4100;
+    migrate(&source, &target, "").exits(0);
+    wait_until("the near deadlines have passed", || now_ms() > calm_ms);
     assert_same_content(&source, &target);
 }

@@ -3,10 +3,10 @@
 use rustix::process::Signal;
 
 use super::{names, pair};
-use crate::quick;
 use crate::support::migration::{Migration, assert_same_content, migrate};
 use crate::support::tool::{FIELD_DEADLINE, LIBRARY, tool, write_sample};
 use crate::support::verifying::{assert_equal, url, write_huge};
+use crate::{for_each, quick};
 
 #[test]
 fn a_target_with_data_the_source_itself_a_replica_and_a_cluster_are_refused_unchanged() {
@@ -68,6 +68,7 @@ fn a_source_that_forbids_psync_is_scanned_and_says_so() {
     let line = format!("migrate redis://managed:hush@127.0.0.1:{} {}", source.port(), url(&target));
     let refusal = tool(&target.home(), &format!("{line} --follow")).exits(2).stderr;
     assert!(refusal.contains("cannot be followed") && names(&target, 0).is_empty(), "{refusal}");
+    assert!(tool(&target.home(), &format!("{line} --dry-run")).exits(0).text().contains("PSYNC"));
     let report = tool(&target.home(), &line).exits(0).text();
     assert!(report.contains("no snapshot") && report.contains("verify --fix"), "{report}");
     assert!(!(report + &refusal).contains("hush"));
@@ -113,5 +114,21 @@ fn files_folders_and_repositories_are_sources_and_a_damaged_one_replaces_nothing
     let bytes = std::fs::read(home.join("dump.rdb")).unwrap();
     std::fs::write(home.join("cut.rdb"), &bytes[..bytes.len() - 20]).unwrap();
     tool(&home, &format!("migrate cut.rdb {} --replace", url(&target))).exits(2);
+    assert_same_content(&source, &target);
+}
+
+#[test]
+fn a_target_that_runs_out_of_memory_fails_the_job_whether_it_evicts_or_not() {
+    let (source, target) = pair();
+    for_each(&mut source.client(), 0..3000, |n| format!("SET key:{n} {n:01000} EX 9000000"));
+    let mut client = target.client();
+    let limit = client.info_number("used_memory") + 1_000_000;
+    for (policy, reason) in [("noeviction", "OOM"), ("volatile-random", "has evicted")] {
+        client.ok(&format!("CONFIG SET maxmemory {limit} maxmemory-policy {policy}"));
+        let refusal = migrate(&source, &target, "").exits(2).stderr;
+        assert!(refusal.contains(reason), "{refusal}");
+        client.ok("CONFIG SET maxmemory 0");
+    }
+    migrate(&source, &target, "").exits(0);
     assert_same_content(&source, &target);
 }

@@ -135,7 +135,7 @@ fn a_lost_position_means_a_new_copy_unless_the_source_is_empty() {
     source.kill();
     source.files().iter().for_each(|file| std::fs::remove_file(file).unwrap());
     source.start();
-    assert!(migrate(&source, &target, "").exits(2).stderr.contains("come back empty"));
+    assert!(migrate(&source, &target, "").exits(2).stderr.contains("only 0 keys"));
     assert!(names(&target, 0).contains(&"deleted".into()));
     source.client().ok("SET kept 2");
     let report = migrate(&source, &target, "").exits(0).text();

@@ -1,4 +1,4 @@
-use super::rewrite::{Rewriter, Step};
+use super::{Rewriter, Step};
 use crate::interop::Dialect::{self, Redis8, Redis62, Redis74, Valkey9};
 
 /// The steps of one command, a line each.

@@ -1,0 +1,143 @@
+//! What reads a source through once, without its stream: a copy of a file, a scan, and a dry run.
+
+use super::claim::Found;
+use super::copy::Copier;
+use super::losses::Losses;
+use super::run::{Run, count_keys};
+use super::status::{Ending, Migrated};
+use super::{Existing, Job};
+use crate::transfer::client::Response;
+use crate::transfer::{
+    Counts, Item, Link, LiveServer, Progress, Server, Source, TransferError, counted,
+};
+
+impl Job<'_> {
+    pub fn scan(
+        &self,
+        server: LiveServer,
+        found: Found,
+        reply: &str,
+        run: &mut Run,
+    ) -> Result<(), TransferError> {
+        let refusal = format!(
+            "{} does not allow PSYNC ({})",
+            self.source,
+            reply.split(", with args").next().unwrap_or(reply)
+        );
+        if self.options.follows || self.options.cutover.is_some() {
+            return Err(TransferError::Refused(format!(
+                "{refusal}, so it cannot be followed. Copy it once without --follow and --cutover, then \
+                 stop its writers and run perdure verify --fix."
+            )));
+        }
+        self.copy_once(server, found, run)?;
+        run.done.notes.insert(
+            0,
+            format!(
+                "{refusal}, so this copy is no snapshot. To complete it, stop the writers and run perdure verify --fix."
+            ),
+        );
+        Ok(())
+    }
+
+    /// For a source that has no stream.
+    pub fn copy_once(
+        &self,
+        server: LiveServer,
+        found: Found,
+        run: &mut Run,
+    ) -> Result<(), TransferError> {
+        let progress = Progress::default();
+        let mut source = self.source.open(&progress)?.narrowed(&self.options.filter);
+        if matches!(found, Found::Data) && self.source.server().is_none() {
+            // What is there should not make way for a file that turns out to be unfit or damaged.
+            let (_, losses) = self.survey(&mut source, &server)?;
+            let unfit = losses.into_skipped().next();
+            unfit.filter(|_| !self.options.skips_unsupported).map_or(Ok(()), Err)?;
+        }
+        let mut target = self.claim(server, &found)?;
+        if matches!(found, Found::ThisJob) {
+            self.note_recopy("An earlier copy is unfinished", run);
+        }
+        run.copies += 1;
+        let expected_keys =
+            self.source.server().filter(|_| self.options.filter.passes_all()).map(count_keys);
+        let mut copier = Copier::begin(&mut target, self.meter, expected_keys.transpose()?)?;
+        source.read(&progress, &mut copier)?;
+        run.done.counts = copier.finish()?;
+        run.done.notes.extend(source.into_warnings());
+        target.finish().map(|()| target.losses.tell(&mut run.done))
+    }
+
+    /// Changes nothing, and does not make the source take a snapshot.
+    pub fn dry_run(&self, done: &mut Migrated) -> Result<(), TransferError> {
+        let (server, found) = self.inspect(self.source.server())?;
+        let mut source = self.source.open(&Progress::default())?.narrowed(&self.options.filter);
+        let losses;
+        (done.counts, losses) = self.survey(&mut source, &server)?;
+        if let Some(source) = self.source.server() {
+            let (dialect, nodes) =
+                (source.dialects.general, counted(source.primaries.len() as u64, "primary"));
+            done.notes.push(format!("The source speaks {dialect}, and has {nodes}."));
+            if forbids_psync(source)? {
+                done.notes
+                    .push("It does not allow PSYNC, so it can be scanned but not followed.".into());
+            }
+        }
+        done.notes.push(format!("The target speaks {}.", server.dialects.general));
+        if !server.takes_payloads {
+            done.notes.push("It does not allow RESTORE, so it would get plain commands.".into());
+        }
+        let fate = match (found, self.options.existing) {
+            (Found::Nothing, _) => "It is empty.",
+            (Found::ThisJob, _) => "It holds an unfinished run of this job, which would go on.",
+            (Found::Data, Existing::Merge) => "Its keys would stay, unless the source has them.",
+            (Found::Data, _) => "Its keys would be deleted, as far as the filters cover them.",
+        };
+        done.notes.push(fate.into());
+        losses.tell(done);
+        done.outcome = Ending::DryRun;
+        Ok(())
+    }
+
+    /// Finds what would be carried and what would not.
+    fn survey(
+        &self,
+        source: &mut Source,
+        server: &LiveServer,
+    ) -> Result<(Counts, Losses), TransferError> {
+        let (mut counts, mut losses) = (Counts::default(), Losses::default());
+        source.read(&Progress::default(), &mut |item: Item| {
+            if !self.options.passes(item) {
+                return Ok(());
+            }
+            let is_library = matches!(item, Item::Library(_));
+            let db = if is_library { 0 } else { self.options.db_map.check(item.db())? };
+            match server.check(item, db) {
+                Ok(()) => {
+                    counts.add(item);
+                    losses.note_carried(item, server.dialects.for_item(item));
+                }
+                Err(TransferError::Uncarried(item)) => losses.skip(item),
+                Err(error) => return Err(error),
+            }
+            Ok(())
+        })?;
+        Ok((counts, losses))
+    }
+}
+
+/// As far as that shows without running it. Redis 7 and later hide a user's rights from the first test.
+fn forbids_psync(source: &Server) -> Result<bool, TransferError> {
+    let mut link = Link::connect(&source.url)?;
+    link.call(&["MULTI"])?;
+    let queued = link.ask(&["PSYNC", "?", "-1"])?;
+    link.call(&["DISCARD"])?;
+    if matches!(queued, Response::Error(text) if text.starts_with("ERR unknown") || text.starts_with("NOPERM"))
+    {
+        return Ok(true);
+    }
+    let Response::Bulk(user) = link.ask(&["ACL", "WHOAMI"])? else { return Ok(false) };
+    let objection = link.ask(&[&b"ACL"[..], b"DRYRUN", &user, b"PSYNC", b"?", b"-1"])?;
+    Ok(matches!(objection, Response::Bulk(_)))
+}
