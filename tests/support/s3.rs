@@ -90,6 +90,9 @@ impl S3 {
             body.len()
         );
         socket.write_all(&[head.as_bytes(), body].concat())?;
+        // Having answered, SeaweedFS often waits ten seconds for more before it hangs up.
+        socket.peek(&mut [0])?;
+        let _ = socket.shutdown(Shutdown::Write);
         let mut reply = Vec::new();
         socket.read_to_end(&mut reply)?;
         match reply.windows(4).position(|it| it == b"\r\n\r\n") {
