@@ -47,7 +47,9 @@ pub fn commands(data: &[u8]) {
     let mut server = Server::new();
     server.run_all(data);
     let replayed = Data::of(server.replayer.into_keyspace());
-    Data::of(server.engine.keyspace).assert_carried(&[("replay", &replayed)]);
+    let data = Data::of(server.engine.keyspace);
+    data.assert_same(&replayed);
+    data.assert_carried();
 }
 
 /// What the commands in `data` leave, and what they logged.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::values::{Data, assert_sound};
+use super::values::{assert_carried, assert_sound};
 use crate::config::Encodings;
 use crate::interop::{self, AofReader, Decoder, Event, Manifest, RdbReader};
 use crate::transfer::Item;
@@ -12,10 +12,10 @@ pub fn rdb(data: &[u8]) {
     let mut last = None;
     while let Ok(Some(event)) = reader.next_event() {
         if let Event::Key(record) = event {
-            last = Some(Data::only(record.value));
+            last = Some(record.value.to_value());
         }
     }
-    last.inspect(|data| data.assert_carried(&[]));
+    last.inspect(|value| assert_carried(value.as_ref()));
 }
 
 /// The data is a payload up to its checksum.

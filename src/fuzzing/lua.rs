@@ -7,8 +7,8 @@ use crate::engine::{Deferred, Engine, Host, Info, Migration, NoHost, SaveKind, S
 /// Kills any script that is busy.
 struct Impatient;
 
-/// The data is a script, which may not write so that it can be killed. Whatever it does, the
-/// next script must run as ever.
+/// The data is a script or a library, which may not write so that it can be killed. Whatever it
+/// does, the next script must run as ever.
 pub fn lua(data: &[u8]) {
     let mut client = Client::new(empty_keyspace());
     let config = &mut client.engine.config;
@@ -16,6 +16,11 @@ pub fn lua(data: &[u8]) {
     config.proto_max_bulk_len = 1 << 20;
     client.call(&["HSET", "h", "a", "1"]);
     client.call_with(&Impatient, &[b"EVAL_RO", data, b"1", b"h", b"a"]);
+    if data.starts_with(b"#!lua name") {
+        client.call(&[b"FUNCTION", &b"LOAD"[..], data]);
+        client.call(&["FUNCTION", "LIST"]);
+        client.call_with(&Impatient, &["FCALL_RO", "f", "1", "h"]);
+    }
     let next = "return redis.call('hget', KEYS[1], string.lower(ARGV[1]))";
     assert_eq!(client.call(&["EVAL", next, "1", "h", "A"]), Reply::bulk("1"));
 }
@@ -63,7 +68,11 @@ fn assert_script_holds(script: &str, data: &[u8]) {
 impl Host for Impatient {
     fn serve_beside_script(&self, engine: &mut Engine, _: bool) {
         let (session, reply) = (&mut Session::new(2, true), &mut Default::default());
-        engine.run_beside_script(b"*2\r\n$6\r\nSCRIPT\r\n$4\r\nKILL\r\n", session, reply, self);
+        let mut kills = Vec::new();
+        for family in ["SCRIPT", "FUNCTION"] {
+            crate::resp::encode::command(&mut kills, &[family, "KILL"]);
+        }
+        engine.run_beside_script(&kills, session, reply, self);
     }
 
     fn is_saving(&self, _: SaveKind) -> bool {

@@ -47,8 +47,8 @@ fn listed(seeds: &[&[u8]]) -> Seeds {
 
 pub fn commands() -> Seeds {
     let input = |seed: usize| {
-        let mut lines = generated(seed, 25);
-        lines.retain(|line| line.len() < 3000);
+        let mut lines = generated(seed, 15);
+        lines.retain(|line| line.len() < 1500);
         lines.insert(0, vec![b' '; seed % super::workload::family_names().len()]);
         lines.join(&b'\n')
     };
@@ -64,7 +64,7 @@ fn values() -> Vec<Value> {
         HSET h a 1 b 2\nHPEXPIRE h 9 FIELDS 1 a\nZADD z 1 a 2 b\nSADD t a b\nRPUSH l a b c";
     let inputs = listed(&[stream, small]).into_iter().chain(commands());
     let values = inputs.flat_map(|input| outcome_of(&input).0.0).map(|(_, _, value, _)| value);
-    values.filter(|value| parts_of(value.as_ref()).concat().len() < 2000).collect()
+    values.filter(|value| parts_of(value.as_ref()).concat().len() < 500).collect()
 }
 
 fn logs() -> impl Iterator<Item = Vec<u8>> {
@@ -138,7 +138,16 @@ pub fn jsonl() -> Seeds {
 }
 
 pub fn lua() -> Seeds {
-    fixture!("peers/scripts.txt").split(|&byte| byte == b'\n').map(Vec::from).collect()
+    let others = listed(&[
+        b"#!lua name=a\nredis.register_function{function_name='f', flags={'no-writes'}, \
+          description='d', callback=function(keys) return redis.call('hgetall', keys[1]) end}",
+        b"#!lua flags=no-writes\nwhile true do pcall(coroutine.wrap(function() end)) end",
+        b"local t = {} for i = 1, 60 do t = {t, t, map = t} end pcall(cjson.encode, t) return t",
+        b"local s = 'x' while true do s = s .. s collectgarbage('step') redis.sha1hex(s) end",
+        b"local function f() ('a'):gsub('.', f) end xpcall(f, f) return redis.acl_check_cmd('ping')",
+    ]);
+    let scripts = fixture!("peers/scripts.txt").split(|&byte| byte == b'\n');
+    scripts.map(Vec::from).chain(others).collect()
 }
 
 pub fn lua_json() -> Seeds {

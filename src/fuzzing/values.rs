@@ -1,18 +1,15 @@
 //! What must hold of any data, however it came to be: commands can use it, and it comes back
 //! unchanged from every form that it is written in.
 
-#[path = "../../tests/support/content.rs"]
-#[allow(dead_code, reason = "the black-box tests use the rest")]
-mod content;
 #[path = "../../tests/support/reply.rs"]
 #[allow(dead_code, reason = "the black-box tests use the rest")]
 mod reply;
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use content::Content;
 pub use reply::Reply;
-use reply::quote;
 
 use crate::config::{Config, Encodings, Family};
 use crate::engine::{Engine, Flow, Host, NoHost, Plan, Replayer, Session};
@@ -20,6 +17,8 @@ use crate::interop::{CommandWriter, Decoder, Dialect, dump};
 use crate::keyspace::{Expiry, KeyHasher, Keyspace};
 use crate::resp::{self, Limits, Parser, encode};
 use crate::transfer::{Item, Key, jsonl};
+use crate::value::hash::PagedHash;
+use crate::value::set::PagedSet;
 use crate::value::{Kind, Malformed, Parts, Value, ValueRef};
 
 pub const DATABASES: usize = 16;
@@ -70,12 +69,6 @@ impl Client {
         let [reply] = replies.try_into().expect("there is one reply");
         reply
     }
-
-    fn ok(&mut self, line: &str) -> Reply {
-        let reply = self.call(&line.split(' ').collect::<Vec<_>>());
-        assert!(!reply.is_error(), "{line}: {reply:?}");
-        reply
-    }
 }
 
 /// All that a keyspace holds, expired or not.
@@ -97,40 +90,49 @@ impl Data {
         Self(keys)
     }
 
-    /// One key, `k`.
-    pub fn only(value: ValueRef<'_>) -> Self {
-        Self(vec![(0, b"k".into(), value.to_value(), None)])
-    }
-
-    pub fn keyspace(&self) -> Keyspace {
-        let mut keyspace = empty_keyspace();
-        for (db, key, value, deadline_ms) in &self.0 {
-            keyspace.select(*db);
-            keyspace.set(key, value.clone(), deadline_ms.map_or(Expiry::Clear, Expiry::At));
-        }
-        keyspace
-    }
-
-    /// `others` must be the same, and so must this once it is written and read in each form.
-    pub fn assert_carried(&self, others: &[(&str, &Self)]) {
-        let content = |data: &Self| Content::read(Client::new(data.keyspace()));
-        let expected = content(self);
-        let assert_same = |form: &str, found: &Self| {
-            if let Some(difference) = expected.difference(&content(found), 0) {
-                panic!("{form} changes the data: {difference}");
-            }
+    #[track_caller]
+    pub fn assert_same(&self, other: &Self) {
+        let described = |data: &Self| {
+            let keys = data.0.iter().map(|(db, key, value, deadline_ms)| {
+                ((*db, key.clone()), (content(value.as_ref()), *deadline_ms))
+            });
+            BTreeMap::from_iter(keys)
         };
-        others.iter().for_each(|(form, found)| assert_same(form, found));
-        assert_same("a snapshot", &self.map(through_snapshot));
-        assert_same("DUMP", &self.map(through_dump));
-        assert_same("JSON", &self.map(through_json));
-        self.0.iter().for_each(|(_, _, value, _)| assert_commands_build(value.as_ref()));
+        assert_eq!(described(self), described(other));
     }
 
-    fn map(&self, carry: fn(ValueRef<'_>) -> Value) -> Self {
-        let carried = self.0.iter().map(|it| (it.0, it.1.clone(), carry(it.2.as_ref()), it.3));
-        Self(carried.collect())
+    pub fn assert_carried(&self) {
+        self.0.iter().for_each(|(_, _, value, _)| assert_carried(value.as_ref()));
     }
+}
+
+/// The same for equal values, whatever their encoding and hash order.
+fn content(value: ValueRef<'_>) -> Vec<(Vec<u8>, Vec<u8>, Option<u64>)> {
+    let mut items = Vec::new();
+    if let Some(set) = value.view::<PagedSet>() {
+        items.extend(set.iter().map(|member| (member.to_vec(), Vec::new(), None)));
+    } else if let Some(hash) = value.view::<PagedHash>() {
+        items
+            .extend(hash.at(0).iter().map(|it| (it.field.into(), it.value.into(), it.deadline_ms)));
+    } else {
+        items.push((value.kind().name().into(), payload_of(value), None));
+    }
+    items.sort_unstable();
+    items
+}
+
+pub fn assert_carried(value: ValueRef<'_>) {
+    let expected = content(value);
+    assert_eq!(content(through_snapshot(value).as_ref()), expected, "through a snapshot");
+    assert_eq!(content(through_dump(value).as_ref()), expected, "through DUMP");
+    assert_eq!(content(through_json(value).as_ref()), expected, "through JSON");
+    assert_commands_build(value);
+}
+
+fn payload_of(value: ValueRef<'_>) -> Vec<u8> {
+    let mut payload = Vec::new();
+    dump::write(&mut payload, value, Family::Redis);
+    payload
 }
 
 pub struct PartList<'a>(pub std::vec::IntoIter<&'a [u8]>);
@@ -161,8 +163,7 @@ fn through_snapshot(value: ValueRef<'_>) -> Value {
 }
 
 fn through_dump(value: ValueRef<'_>) -> Value {
-    let (mut payload, mut decoder) = (Vec::new(), Decoder::new(&Encodings::default()));
-    dump::write(&mut payload, value, Family::Redis);
+    let (payload, mut decoder) = (payload_of(value), Decoder::new(&Encodings::default()));
     dump::read(&payload, &mut decoder).expect("a payload loads").to_value()
 }
 
@@ -181,30 +182,36 @@ fn through_json(value: ValueRef<'_>) -> Value {
 
 /// Commands cannot say all of a stream's bookkeeping, so their result is not compared.
 fn assert_commands_build(value: ValueRef<'_>) {
+    thread_local! {
+        /// Making an engine would take most of the time.
+        static REPLAYER: RefCell<Replayer> = Replayer::new(empty_keyspace(), &Config::default()).into();
+    }
     let mut commands = Vec::new();
+    encode::command(&mut commands, &["DEL", "k"]);
     let written = CommandWriter::new(Dialect::Redis8).write(b"k", None, value, |command| {
         commands.extend_from_slice(command);
         Ok(())
     });
     written.expect("the newest dialect holds any value");
-    let replayed = Replayer::new(empty_keyspace(), &Config::default()).apply(&commands, 0, 0, 0);
+    let replayed = REPLAYER.with_borrow_mut(|replayer| replayer.apply(&commands, 0, 0, 0));
     replayed.expect("a value's commands run");
 }
 
 /// For a value that a reader has accepted from another program's file.
 pub fn assert_sound(value: ValueRef<'_>) {
-    Data::only(value).assert_carried(&[]);
-    after_use(value).assert_carried(&[]);
+    assert_carried(value);
+    after_use(value).assert_carried();
 }
 
 /// For a value from a snapshot, whose checksums stand in for all checks that safety does not need.
 pub fn assert_safe(value: ValueRef<'_>) {
-    dump::write(&mut Vec::new(), value, Family::Redis);
-    after_use(value).map(through_snapshot);
+    payload_of(value);
+    after_use(value).0.iter().for_each(|(_, _, value, _)| drop(through_snapshot(value.as_ref())));
 }
 
 fn after_use(value: ValueRef<'_>) -> Data {
-    let mut client = Client::new(Data::only(value).keyspace());
+    let mut client = Client::new(empty_keyspace());
+    client.engine.keyspace.set(b"k", value.to_value(), Expiry::Clear);
     client.engine.keyspace.set_time(START_MS, true);
     for line in uses(value.kind()).split(';').chain(["MEMORY USAGE k"]) {
         client.call(&line.split_whitespace().collect::<Vec<_>>());
