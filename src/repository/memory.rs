@@ -8,7 +8,12 @@ use super::{Repository, Storage};
 impl Repository {
     /// It can only be read.
     pub fn in_memory(objects: impl Iterator<Item = (String, Vec<u8>)>) -> Self {
-        Self { storage: Box::new(BTreeMap::from_iter(objects)), root: "memory".into(), key: None }
+        Self {
+            storage: Box::new(BTreeMap::from_iter(objects)),
+            root: "memory".into(),
+            key: None,
+            marker_fault: None,
+        }
     }
 }
 
