@@ -5,7 +5,7 @@ use std::io::Write;
 use super::Pruned;
 use super::timeline::{Timeline, Wanted};
 use crate::interop::{Dialect, RdbWriter};
-use crate::log::{HistoryId, Lineage, StreamPlace};
+use crate::log::{HistoryId, Lineage, Position, StreamPlace};
 use crate::repository::{Base, BaseFormat, Log, LogContents, Namer, Repository, RepositoryError};
 use crate::resp::encode;
 use crate::transfer::{Item, Progress};
@@ -27,16 +27,15 @@ impl Fixture {
         let repository = Repository::open_or_create(folder.path(), None).unwrap();
         let mut this =
             Self { repository, namer: Namer::after(0), newest: String::new(), offset: 0, folder };
-        this.add_base(0, &RdbWriter::new(Vec::new(), Dialect::Redis62).unwrap().finish().unwrap());
+        this.add_base(0, Lineage::root(HISTORY), &empty_rdb());
         this
     }
 
-    fn add_base(&mut self, time_ms: u64, rdb: &[u8]) {
+    fn add_base(&mut self, time_ms: u64, lineage: Lineage, rdb: &[u8]) {
         let name = Base::name_for(&self.namer.next(0));
         let fill = |out: &mut dyn Write| Ok::<_, RepositoryError>(out.write_all(rdb));
         let (parts, _) = self.repository.write_parts(&name, fill).unwrap();
-        let place =
-            StreamPlace { lineage: Lineage::root(HISTORY), repl_offset: self.offset, db: 0 };
+        let place = StreamPlace { lineage, repl_offset: self.offset, db: 0 };
         let (format, source, previous) = (BaseFormat::Rdb, String::new(), Vec::new());
         let base = Base { name, time_ms, place, format, source, previous, gap: None, parts };
         self.repository.complete_base(&base).unwrap();
@@ -64,6 +63,10 @@ impl Fixture {
         Pruned::before(cutoff_ms, &self.repository, false, &Progress::default())?;
         Ok(self.repository.catalog()?.logs.len())
     }
+}
+
+fn empty_rdb() -> Vec<u8> {
+    RdbWriter::new(Vec::new(), Dialect::Redis62).unwrap().finish().unwrap()
 }
 
 fn keys_at(timeline: &Timeline, time_ms: u64) -> u64 {
@@ -106,7 +109,30 @@ fn a_moment_in_a_long_silence_comes_with_a_warning_that_merging_does_not_lose() 
 fn pruning_keeps_an_old_base_if_the_next_has_sound_checksums_but_cannot_be_loaded() {
     let mut fixture = Fixture::new();
     fixture.add_writes(1..=2);
-    fixture.add_base(3, b"REDIS0009 but nothing that could follow");
+    fixture.add_base(3, Lineage::root(HISTORY), b"REDIS0009 but nothing that could follow");
     assert!(matches!(fixture.prune(10), Err(RepositoryError::Unreadable(_))));
     assert_eq!(keys_at(&fixture.timeline(), 1), 1);
+}
+
+#[test]
+fn after_a_failover_the_old_primarys_later_moments_are_an_abandoned_branch() {
+    let mut fixture = Fixture::new();
+    fixture.add_writes(1..=5);
+    let ancestors = vec![Position { history: HISTORY, repl_offset: fixture.offset }];
+    fixture.add_writes(6..=20);
+    assert_eq!(fixture.prune(0).unwrap(), 2);
+    fixture.add_base(100, Lineage { id: HistoryId([2; 20]), ancestors }, &empty_rdb());
+    // The old primary's moments stay for as long as they are recent.
+    assert_eq!(fixture.prune(10).unwrap(), 2);
+    let timeline = fixture.timeline();
+    for (time_ms, keys, is_abandoned) in
+        [(5, 5, false), (6, 6, true), (20, 20, true), (100, 0, false)]
+    {
+        let notes = timeline.find(Wanted::At(time_ms)).unwrap().notes.concat();
+        assert_eq!(
+            (keys_at(&timeline, time_ms), notes.contains("abandoned")),
+            (keys, is_abandoned)
+        );
+    }
+    assert!(timeline.find(Wanted::At(50)).is_err());
 }

@@ -30,6 +30,8 @@ pub struct Catalog {
     pub floor: u64,
     /// The size of every object that has a sequence, pruned or not.
     pub objects: BTreeMap<String, u64>,
+    /// For an object and an offset in it at which another history branches off, the last time before that.
+    forks_ms: BTreeMap<(String, u64), u64>,
 }
 
 /// The log that follows a base without a break.
@@ -44,6 +46,8 @@ pub struct Chain<'a> {
 pub struct Stretch<'a> {
     pub log: &'a Log,
     pub offsets: Range<u64>,
+    /// The last moment that it covers. The rest of the object may belong to an abandoned branch.
+    pub last_ms: u64,
 }
 
 /// Names recent objects, so that a loss at the end shows. It is the one object that is replaced.
@@ -80,7 +84,27 @@ impl Repository {
         for name in newest.into_iter().flat_map(|newest| newest.0) {
             catalog.faults.extend(catalog.lacks(&name).then(|| self.missing(&name)));
         }
+        catalog.forks_ms = self.read_forks(&catalog)?;
         Ok(catalog)
+    }
+
+    /// A name gives only the times of a whole object. Damage is left for its readers to report.
+    fn read_forks(&self, catalog: &Catalog) -> Result<BTreeMap<(String, u64), u64>> {
+        let mut forks_ms = BTreeMap::new();
+        for fork in catalog.lineages().into_iter().flat_map(|lineage| lineage.ancestors) {
+            let Position { history, repl_offset: at } = fork;
+            let is_cut =
+                |it: &&Log| it.offsets.start < at && at < it.offsets.end && it.history == history;
+            for log in catalog.logs.iter().filter(is_cut) {
+                let Some(read) = note_damage(self.read_log(log), &mut Vec::new())? else {
+                    continue;
+                };
+                let before = read.iter().take_while(|units| units.repl_offset < at);
+                let last_ms = before.map(|units| units.time_ms).max();
+                forks_ms.extend(last_ms.map(|ms| ((log.name.clone(), at), ms)));
+            }
+        }
+        Ok(forks_ms)
     }
 
     pub fn record_newest(&self, names: Vec<String>) -> Result<()> {
@@ -117,16 +141,17 @@ impl Catalog {
         !self.is_pruned(name) && !self.objects.contains_key(name) && !is_merged()
     }
 
-    /// The lineage of every history that none here continues, the one written to last first.
+    /// The lineage of every history that none here continues to its end, the one written to last first.
     pub fn lineages(&self) -> Vec<Lineage> {
-        let bases = self.bases.iter().map(|base| (&base.name, base.place.lineage.id));
+        let bases = self.bases.iter().map(|base| (&base.name, base.position()));
+        let end_of = |log: &Log| Position { history: log.history, repl_offset: log.offsets.end };
         let mut written: Vec<_> =
-            bases.chain(self.logs.iter().map(|log| (&log.name, log.history))).collect();
+            bases.chain(self.logs.iter().map(|log| (&log.name, end_of(log)))).collect();
         written.sort_by_key(|(name, _)| *name);
         let mut lineages = Vec::<Lineage>::new();
-        for (_, history) in written.into_iter().rev() {
-            if !lineages.iter().any(|lineage| lineage.ids().any(|id| id == history)) {
-                lineages.push(self.lineage_of(history));
+        for (_, end) in written.into_iter().rev() {
+            if !lineages.iter().any(|lineage| lineage.continues(end, u64::MAX)) {
+                lineages.push(self.lineage_of(end.history));
             }
         }
         lineages
@@ -176,10 +201,10 @@ impl Catalog {
     pub fn chain<'a>(&'a self, base: &'a Base, lineage: &Lineage) -> Chain<'a> {
         let mut chain = Chain { base, stretches: Vec::new(), broken_before: None };
         let mut candidates: Vec<_> =
-            self.logs.iter().filter_map(|log| Stretch::on(lineage, log)).collect();
+            self.logs.iter().filter_map(|log| self.stretch_on(lineage, log)).collect();
         candidates.sort_by_key(|it| (it.offsets.start, it.offsets.end, it.log.last_ms));
         let mut reach = base.place.repl_offset;
-        for Stretch { log, offsets } in candidates {
+        for Stretch { log, offsets, last_ms } in candidates {
             if offsets.start > reach {
                 let bridges =
                     |it: &Base| (reach + 1..=offsets.start).contains(&it.place.repl_offset);
@@ -188,23 +213,26 @@ impl Catalog {
             }
             let only_shows_time = offsets == (reach..reach) && offsets == log.offsets;
             if offsets.end > reach || only_shows_time {
-                chain.stretches.push(Stretch { log, offsets: reach..offsets.end });
+                chain.stretches.push(Stretch { log, offsets: reach..offsets.end, last_ms });
                 reach = offsets.end;
             }
         }
         chain
     }
-}
 
-impl<'a> Stretch<'a> {
     /// As much of `log` as belongs to `lineage`.
-    fn on(lineage: &Lineage, log: &'a Log) -> Option<Self> {
+    fn stretch_on<'a>(&self, lineage: &Lineage, log: &'a Log) -> Option<Stretch<'a>> {
         let limit = match lineage.id == log.history {
             true => u64::MAX,
             false => lineage.ancestors.iter().find(|it| it.history == log.history)?.repl_offset,
         };
         let Range { start, end } = log.offsets;
-        (start <= limit).then(|| Self { log, offsets: start..end.min(limit) })
+        let fork_ms = || self.forks_ms.get(&(log.name.clone(), limit)).copied();
+        (start <= limit).then(|| {
+            let last_ms =
+                if end <= limit { log.last_ms } else { fork_ms().unwrap_or(log.first_ms) };
+            Stretch { log, offsets: start..end.min(limit), last_ms }
+        })
     }
 }
 
@@ -216,6 +244,6 @@ impl Chain<'_> {
 
     /// The last moment that it covers.
     pub fn last_ms(&self) -> u64 {
-        self.stretches.iter().map(|it| it.log.last_ms).fold(self.base.time_ms, u64::max)
+        self.stretches.iter().map(|it| it.last_ms).fold(self.base.time_ms, u64::max)
     }
 }

@@ -8,12 +8,7 @@ use super::{Repository, Storage};
 impl Repository {
     /// It can only be read.
     pub fn in_memory(objects: impl Iterator<Item = (String, Vec<u8>)>) -> Self {
-        Self {
-            storage: Box::new(BTreeMap::from_iter(objects)),
-            root: "memory".into(),
-            key: None,
-            marker_fault: None,
-        }
+        Self::new(BTreeMap::from_iter(objects), "memory".into(), None)
     }
 }
 

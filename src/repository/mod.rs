@@ -131,24 +131,18 @@ impl Repository {
     fn at(place: &Path, key: Option<Key>) -> Result<Self> {
         if let Some(url) = bucket::url_in(place) {
             let (bucket, shown) = bucket::Bucket::open(url).map_err(RepositoryError::Refused)?;
-            return Ok(Self {
-                storage: Box::new(bucket),
-                root: shown.into(),
-                key,
-                marker_fault: None,
-            });
+            return Ok(Self::new(bucket, shown.into(), key));
         }
         if place.is_file() || place.to_string_lossy().contains("://") {
             return Err(RepositoryError::Refused(
                 "a repository is a folder or an s3:// URL".into(),
             ));
         }
-        Ok(Self {
-            storage: Box::new(folder::Folder(place.into())),
-            root: place.into(),
-            key,
-            marker_fault: None,
-        })
+        Ok(Self::new(folder::Folder(place.into()), place.into(), key))
+    }
+
+    fn new(storage: impl Storage + 'static, root: PathBuf, key: Option<Key>) -> Self {
+        Self { storage: Box::new(storage), root, key, marker_fault: None }
     }
 
     fn write_marker(&self, may_replace: bool) -> io::Result<()> {

@@ -80,7 +80,7 @@ fn a_chain_takes_each_offset_once_and_leaves_an_abandoned_branch() {
         fixture.chain(),
         (vec![(OLD, 5, 10), (OLD, 10, 15), (OLD, 15, 17), (NEW, 17, 40)], false)
     );
-    assert_eq!(fixture.repository.catalog().unwrap().lineages().len(), 1);
+    assert_eq!(fixture.repository.catalog().unwrap().lineages().len(), 2);
     fixture.log(NEW, NEW, 41..50);
     assert!(fixture.chain().1, "one byte is missing");
 }

@@ -1,4 +1,4 @@
-//! A repository's timeline. It comes from the objects' names, so no log is read for it.
+//! A repository's timeline. It comes from the objects' names, so hardly any log is read for it.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -72,12 +72,12 @@ fn spans_on<'a>(catalog: &'a Catalog, lineage: &Lineage) -> (Vec<Span>, Option<&
         offset: base.place.repl_offset,
         time_ms: base.time_ms,
     });
-    let piece = |Stretch { log, offsets }| Piece {
+    let piece = |Stretch { log, offsets, last_ms }| Piece {
         index: logs.element_offset(log).expect("it is the catalog's"),
         history: log.history,
         offsets,
         first_ms: log.first_ms,
-        last_ms: log.last_ms,
+        last_ms,
     };
     let mut broken_before = None;
     let spans = Span::all(own.collect(), |base| {
