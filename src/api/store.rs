@@ -19,7 +19,7 @@ use crate::transfer::client::{Client, ClientError, Response};
 ///
 /// Every call blocks, so async code must make it on a thread that may, as with tokio's
 /// `spawn_blocking`. Messages go to [`tracing`]. As in the server, two things end the whole
-/// process: a bug that panics in a command, and `SHUTDOWN NOSAVE` during a script that does not end.
+/// process: a bug that panics in a command or on the store's threads, and `SHUTDOWN NOSAVE` during a script that does not end.
 ///
 /// ```
 /// use perdure::{Reply, Store};
@@ -60,6 +60,8 @@ pub struct Store {
 pub struct Connection {
     /// `None` once it has ended.
     client: Option<Client>,
+    /// After `send`, nothing tells which command a reply answers.
+    is_streaming: bool,
     runtime: Runtime,
 }
 
@@ -107,7 +109,7 @@ impl Store {
     pub fn connect(&self) -> Result<Connection, Error> {
         let runtime = Builder::new_current_thread().enable_time().build().map_err(Error::other)?;
         let client = Client::over(Box::new(self.server.connect()), Duration::MAX);
-        Ok(Connection { client: Some(client), runtime })
+        Ok(Connection { client: Some(client), is_streaming: false, runtime })
     }
 
     /// Saves what the log does not hold, ends every connection and releases the folder.
@@ -133,16 +135,27 @@ impl Connection {
         commands: impl IntoIterator<Item = impl AsRef<[Arg]>>,
     ) -> Result<Vec<Reply>, Error> {
         let commands: Vec<_> = commands.into_iter().collect();
-        // The server would pass over it without a reply.
-        if commands.iter().any(|command| command.as_ref().is_empty()) {
-            return Err(Error::other("a command is empty; give at least its name"));
+        if self.is_streaming || !commands.iter().all(|command| has_one_reply(command.as_ref())) {
+            return Err(Error::other(
+                "only a command with exactly one reply can be run. For others, give a connection over to `send` and `receive`",
+            ));
         }
         let client = self.client.as_mut().ok_or(Error::Closed)?;
         commands.iter().for_each(|command| client.queue(command.as_ref()));
         commands.iter().map(|_| self.receive()).collect()
     }
 
-    /// Waits for a reply that no command of its own asks for, such as a message after `SUBSCRIBE`.
+    /// Sends a command that may have any number of replies, such as `SUBSCRIBE` or `MONITOR`.
+    ///
+    /// The `run` methods refuse those, and from now on everything on this connection.
+    pub fn send(&mut self, command: &[impl AsRef<[u8]>]) -> Result<(), Error> {
+        let client = self.client.as_mut().ok_or(Error::Closed)?;
+        self.is_streaming = true;
+        client.queue(command);
+        self.runtime.block_on(client.flush()).map_err(|_| Error::Closed)
+    }
+
+    /// Waits for the next reply or message after [`send`](Self::send).
     pub fn receive(&mut self) -> Result<Reply, Error> {
         let client = self.client.as_mut().ok_or(Error::Closed)?;
         self.runtime.block_on(client.receive()).map(Reply::of).map_err(|error| {
@@ -152,6 +165,15 @@ impl Connection {
                 _ => Error::Closed,
             }
         })
+    }
+}
+
+fn has_one_reply(command: &[impl AsRef<[u8]>]) -> bool {
+    let word = |at: usize| command.get(at).map(|it| it.as_ref().to_ascii_lowercase());
+    match word(0).as_deref() {
+        None | Some(b"monitor" | b"sync" | b"psync" | b"replconf") => false,
+        Some(b"client") => word(1).as_deref() != Some(b"reply"),
+        Some(name) => !name.ends_with(b"subscribe"),
     }
 }
 

@@ -60,7 +60,9 @@ fn connections_wake_and_hear_each_other() {
     let (mut worker, mut boss) = (store.connect().unwrap(), store.connect().unwrap());
     let bulks =
         |words: &str| Reply::Array(words.split(' ').map(|it| Reply::Bulk(it.into())).collect());
-    run(&mut boss, "SUBSCRIBE done").unwrap();
+    boss.send(&["SUBSCRIBE", "done", "other"]).unwrap();
+    (0..2).for_each(|_| drop(boss.receive().unwrap()));
+    assert!(run(&mut boss, "PING").is_err());
     let worker = std::thread::spawn(move || {
         worker.run_all([["BLPOP", "jobs", "0"], ["PUBLISH", "done", "yes"]]).unwrap()
     });
@@ -77,6 +79,9 @@ fn bad_input_is_an_error_and_never_a_hang_or_another_commands_reply() {
     let store = Store::open(&folder).unwrap();
     let mut connection = store.connect().unwrap();
     assert!(connection.run_all([&["SET", "a", "1"][..], &[]]).is_err());
+    for line in ["SUBSCRIBE a b", "punsubscribe", "client Reply off", "MONITOR", "REPLCONF ACK 0"] {
+        assert!(matches!(run(&mut connection, line), Err(Error::Other(_))), "{line}");
+    }
     assert_eq!(run(&mut connection, "GET a").unwrap(), Reply::Null);
     run(&mut connection, "SET a 1").unwrap();
     assert!(matches!(run(&mut connection, "HELLO 3"), Err(Error::Other(_))));

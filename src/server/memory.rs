@@ -48,11 +48,18 @@ impl Usage {
     }
 }
 
+pub async fn drop_unused_buffers(server: Arc<Server>) {
+    loop {
+        sleep(CHECK_INTERVAL).await;
+        server.buffers.drop_unused();
+    }
+}
+
+/// Not for an embedded store, since it takes all of the process's memory for the server's.
 pub async fn return_unused(server: Arc<Server>) {
     let mut settled = Usage::default();
     loop {
         sleep(CHECK_INTERVAL).await;
-        server.buffers.drop_unused();
         if Usage::of(&server).is_some_and(Usage::is_wasteful) {
             release_free_pages().await;
         }

@@ -174,6 +174,7 @@ impl Server {
         self.replication.retarget(&self.config.read().clone(), false);
         tokio::spawn(security::renew_certificates(self.shared()));
         tokio::spawn(relay_progress(self.shared()));
+        tokio::spawn(memory::drop_unused_buffers(self.shared()));
         tokio::spawn(replication::follow_primaries(self.shared()));
         tokio::spawn(replication::tend_replicas(self.shared()));
     }

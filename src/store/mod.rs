@@ -11,6 +11,7 @@ mod feed;
 pub mod folder;
 mod import;
 mod lock;
+mod panics;
 mod rdb_copy;
 mod rdb_export;
 pub mod recovery;
@@ -138,7 +139,7 @@ impl Store {
             engine.admission = self.admission(engine);
         }
 
-        let result = work(engine);
+        let result = panics::or_abort(|| work(engine));
 
         let (logging, end) = (engine.journal.logging, engine.journal.offset());
         engine.journal.drain(now_ms, |stamp, lineage, units| match logging {

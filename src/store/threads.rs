@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Condvar;
 
+use super::panics::or_abort;
 use super::{Pause, Store, StoreError};
 use crate::keyspace::Garbage;
 
@@ -89,7 +90,7 @@ impl Store {
                 drop((saver.join(), ticker.join()));
                 self.log.stop();
             });
-            let written = writer.run();
+            let written = or_abort(|| writer.run());
             self.stop();
             drop(stopper.join());
             written
@@ -165,6 +166,6 @@ fn spawn<'scope, T: Send + 'scope>(
 ) -> ScopedJoinHandle<'scope, T> {
     thread::Builder::new()
         .name(name.into())
-        .spawn_scoped(scope, work)
+        .spawn_scoped(scope, || or_abort(work))
         .expect("the system can start a thread")
 }
