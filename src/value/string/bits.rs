@@ -55,49 +55,34 @@ impl StrView<'_> {
     }
 }
 
-/// Harley and Seal's method: words are first added bit by bit, so that only one in sixteen needs
-/// counting. That matters where the build may not assume an instruction for it.
+/// Fifteen words are first added bit by bit, which leaves four to count. That matters where the
+/// build may not assume an instruction for counting. The loop over the columns suits vector units.
 fn ones_in_bytes(bytes: &[u8]) -> u64 {
-    let count = |[low, high]: Lanes| u64::from(low.count_ones() + high.count_ones());
-    let (blocks, rest) = bytes.as_chunks::<256>();
-    let (mut sums, mut sixteens) = ([[0; 2]; 4], 0);
+    const COLUMNS: usize = 16;
+    let count = |word: u64| u64::from(word.count_ones());
+    let add = |a: u64, b: u64, c: u64| (a ^ b ^ c, a & b | (a ^ b) & c);
+    let (words, tail) = bytes.as_chunks();
+    let (blocks, words) = words.as_chunks::<{ 15 * COLUMNS }>();
+    let mut total = 0;
     for block in blocks {
-        let (fours, mut carries) = (block.as_chunks().0, [[0; 2]; 2]);
-        for (carry, fours) in carries.iter_mut().zip(fours.chunks_exact(2)) {
-            let (low, high) = (add_four(&mut sums, &fours[0]), add_four(&mut sums, &fours[1]));
-            *carry = add_bitwise(&mut sums[2], low, high);
+        for column in 0..COLUMNS {
+            let word = |row: usize| u64::from_ne_bytes(block[row * COLUMNS + column]);
+            let (ones, twos_a) = add(word(0), word(1), word(2));
+            let (ones, twos_b) = add(ones, word(3), word(4));
+            let (ones, twos_c) = add(ones, word(5), word(6));
+            let (twos, fours_a) = add(twos_a, twos_b, twos_c);
+            let (ones, twos_a) = add(ones, word(7), word(8));
+            let (ones, twos_b) = add(ones, word(9), word(10));
+            let (twos, fours_b) = add(twos, twos_a, twos_b);
+            let (ones, twos_a) = add(ones, word(11), word(12));
+            let (ones, twos_b) = add(ones, word(13), word(14));
+            let (twos, fours_c) = add(twos, twos_a, twos_b);
+            let (fours, eights) = add(fours_a, fours_b, fours_c);
+            total += count(ones) + 2 * count(twos) + 4 * count(fours) + 8 * count(eights);
         }
-        sixteens += count(add_bitwise(&mut sums[3], carries[0], carries[1]));
     }
-    let in_blocks = sums.into_iter().rfold(sixteens, |higher, lanes| 2 * higher + count(lanes));
-    let (words, tail) = rest.as_chunks();
     let words = words.iter().map(|&word| u64::from_ne_bytes(word));
-    let words = words.chain(tail.iter().map(|&byte| byte.into()));
-    in_blocks + words.map(|word| u64::from(word.count_ones())).sum::<u64>()
-}
-
-/// As wide as the vectors that every 64-bit processor has.
-type Lanes = [u64; 2];
-
-/// Leaves the low bit of each three in `sum`, and returns the carry.
-#[inline(always)]
-fn add_bitwise(sum: &mut Lanes, a: Lanes, b: Lanes) -> Lanes {
-    let mut carry = [0; 2];
-    for lane in 0..2 {
-        carry[lane] = sum[lane] & a[lane] | (sum[lane] ^ a[lane]) & b[lane];
-        sum[lane] ^= a[lane] ^ b[lane];
-    }
-    carry
-}
-
-/// Adds four vectors to the ones and twos in `sums`, and returns the fours.
-#[inline(always)]
-fn add_four(sums: &mut [Lanes; 4], bytes: &[u8; 64]) -> Lanes {
-    let words = bytes.as_chunks().0;
-    let lanes = |at: usize| [u64::from_ne_bytes(words[at]), u64::from_ne_bytes(words[at + 1])];
-    let low = add_bitwise(&mut sums[0], lanes(0), lanes(2));
-    let high = add_bitwise(&mut sums[0], lanes(4), lanes(6));
-    add_bitwise(&mut sums[1], low, high)
+    total + words.chain(tail.iter().map(|&byte| byte.into())).map(count).sum::<u64>()
 }
 
 fn find_in_bytes(bytes: &[u8], wanted: bool) -> Option<u64> {
@@ -165,10 +150,10 @@ mod tests {
     }
 
     #[test]
-    fn ones_are_counted_alike_at_every_length() {
+    fn ones_are_counted_alike_at_any_length() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let bytes: Vec<_> = (0..1500).map(|_| rng.u8(..)).collect();
-        for bytes in (0..bytes.len()).map(|len| &bytes[..len]) {
+        let bytes: Vec<_> = (0..4000).map(|_| rng.u8(..)).collect();
+        for bytes in (0..bytes.len()).step_by(7).map(|len| &bytes[..len]) {
             let ones = bytes.iter().map(|byte| u64::from(byte.count_ones())).sum::<u64>();
             assert_eq!(ones_in_bytes(bytes), ones, "{} bytes", bytes.len());
         }
