@@ -34,8 +34,14 @@ pub fn measure(group: &Group, options: &Options, results: &mut Results) {
     let start = || start_all(group, options, authority.as_ref());
     let window = group.window.unwrap_or(Duration::from_millis(options.window_ms));
     let work = |mut contenders: Vec<Contender>| {
-        for contender in &contenders {
-            group.fills.iter().for_each(|(round, items)| fill(&contender.server, round, *items));
+        for Contender { server, client, .. } in &mut contenders {
+            // A peer would sync for every 16 KB that the one connection sends.
+            client.ok("CONFIG SET appendfsync no");
+            group.fills.iter().for_each(|(round, items)| fill(server, round, *items));
+            for line in ["CONFIG SET appendfsync always", "SET synced 1", "DEL synced"] {
+                client.ok(line);
+            }
+            client.wait_for_saves();
         }
         for case in cases {
             let mut row = compare(&mut contenders, group, case, window);
@@ -126,7 +132,7 @@ impl Contender<'_> {
             seconds: elapsed.as_secs_f64() / requests,
             cpu_seconds: Some(cpu_seconds / requests),
             kernel_share: (user + kernel > 0.0).then(|| kernel / (user + kernel)),
-            command_seconds: Some(self.command_seconds(case) / requests),
+            locked_seconds: self.info("engine_locked_usec").map(|usec| usec / 1e6 / requests),
             load_share: Some(own.div_duration_f64(elapsed)),
             reply_bytes: Some(served.reply_bytes as f64 / requests),
             rewrites: self.client.info_number("aof_rewrites"),
@@ -139,9 +145,12 @@ impl Contender<'_> {
     /// The time in the server's own code, and in the kernel. These are the counters of `/proc`,
     /// which rounds them to hundredths of a second.
     fn seconds_by_mode(&mut self) -> [f64; 2] {
-        let info = self.client.ok("INFO cpu").text();
-        let field = |name| info.lines().find_map(|line| line.strip_prefix(name)?.parse().ok());
-        ["used_cpu_user:", "used_cpu_sys:"].map(|name| field(name).expect("a field of INFO"))
+        ["used_cpu_user", "used_cpu_sys"].map(|name| self.info(name).expect("a field of INFO"))
+    }
+
+    fn info(&mut self, name: &str) -> Option<f64> {
+        let info = self.client.ok("INFO cpu stats").text();
+        info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.parse().ok())
     }
 
     /// Puts this server's own payload for a key in place of `{dump:key}`.
@@ -167,20 +176,5 @@ impl Contender<'_> {
         stream.send(b"PING\r\n");
         stream.receive(&mut [0; 16]);
         stream
-    }
-
-    /// The time in the case's own commands, which includes that of any they call.
-    fn command_seconds(&mut self, case: &Case) -> f64 {
-        let mut names: Vec<_> = case.command_names().collect();
-        if names.iter().any(|name| name == "exec") {
-            names.retain(|name| ["watch", "multi", "exec"].contains(&name.as_str()));
-        }
-        let microseconds = |line: &str| {
-            let (name, fields) = line.strip_prefix("cmdstat_")?.split_once(':')?;
-            names.iter().find(|it| name.split('|').next() == Some(it))?;
-            fields.split(',').find_map(|field| field.strip_prefix("usec="))?.parse::<f64>().ok()
-        };
-        let stats = self.client.ok("INFO commandstats").text();
-        stats.lines().filter_map(microseconds).sum::<f64>() / 1e6
     }
 }

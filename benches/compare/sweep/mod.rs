@@ -30,7 +30,7 @@ pub struct Options {
     #[arg(long)]
     pipelined: bool,
     /// How long each server is timed on each case.
-    #[arg(long, default_value_t = 60)]
+    #[arg(long, default_value_t = 50)]
     window_ms: u64,
     /// Compares the servers' processor time per request, for a machine that is busy.
     #[arg(long)]

@@ -21,8 +21,8 @@ pub struct Measured {
     pub seconds: f64,
     pub cpu_seconds: Option<f64>,
     pub kernel_share: Option<f64>,
-    /// By `INFO commandstats`. Perdure spends it under the engine's lock.
-    pub command_seconds: Option<f64>,
+    /// Under the engine's lock, which only Perdure has.
+    pub locked_seconds: Option<f64>,
     /// How busy the load generator was.
     pub load_share: Option<f64>,
     pub reply_bytes: Option<f64>,
@@ -67,7 +67,7 @@ impl Row {
     fn cells(&self, by_cpu: bool) -> [String; 6] {
         let [a, b, c] = self.servers.map(|it| time(it.map(|it| it.cost(by_cpu))));
         let ours = self.servers[0].unwrap_or_default();
-        [times(self.lead(by_cpu)), a, b, c, percent(ours.kernel_share), time(ours.command_seconds)]
+        [times(self.lead(by_cpu)), a, b, c, percent(ours.kernel_share), time(ours.locked_seconds)]
     }
 
     fn line(&self, by_cpu: bool) -> String {
@@ -168,7 +168,7 @@ impl<'a> Results<'a> {
                 times(mean_lead(&others)),
                 times(rows.filter_map(lead).reduce(f64::min)),
                 percent(mean(ours.clone().filter_map(|it| it.kernel_share))),
-                time(geometric_mean(ours.filter_map(|it| it.command_seconds))),
+                time(geometric_mean(ours.filter_map(|it| it.locked_seconds))),
             ];
             let _ = writeln!(table, "| {} | {} |", group.unwrap_or("**All**"), cells.join(" | "));
         }

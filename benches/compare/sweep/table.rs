@@ -92,7 +92,7 @@ fn written_out(text: &str) -> String {
 
 impl Case {
     /// In lower case.
-    pub fn command_names(&self) -> impl Iterator<Item = String> {
+    fn command_names(&self) -> impl Iterator<Item = String> {
         self.text
             .split(ROUND_SEPARATOR)
             .filter_map(|it| it.split(' ').next())

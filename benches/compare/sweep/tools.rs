@@ -9,7 +9,7 @@ use super::summary::{Measured, Results, Row};
 use crate::support::{Program, Server};
 
 /// A title, and how many keys of each kind there are.
-pub const INPUTS: [(&str, u32); 2] = [("tools, 500 keys", 100), ("tools, 500k keys", 100_000)];
+pub const INPUTS: [(&str, u32); 2] = [("tools, 500 keys", 100), ("tools, 200k keys", 40_000)];
 
 /// Five kinds of key, and two collections with an element for each key of a kind.
 const DATA: &str = "SET page/{id} {text:300} ; SET seen/{id} {100..999} EX 900000 ; \
@@ -35,7 +35,12 @@ const TOOLS: &[(&str, Option<&str>)] = &[
     ("backup SOURCE out", Some("cli -u SOURCE --rdb out")),
     ("restore repository out", None),
     ("restore repository TARGET", Some("cli -u TARGET --pipe")),
+    ("migrate SOURCE TARGET", Some(FULL_SYNC)),
+    ("verify SOURCE repository", Some("cli -u SOURCE -r 2 DEBUG DIGEST")),
 ];
+
+/// In place of a command line: the target becomes a replica, until it has the data.
+const FULL_SYNC: &str = "REPLICAOF";
 
 struct Bench {
     source: Server,
@@ -73,10 +78,25 @@ pub fn measure(&(title, keys): &(&str, u32), options: &Options, results: &mut Re
 impl Bench {
     fn new(program: Program, keys: u32, options: &Options) -> Self {
         let launch = options.launch(program, Some("no")).set("repl-diskless-sync-delay", "0");
+        let mut launch = launch.set("enable-debug-command", "local");
+        if program == Program::Valkey {
+            // Its checker refuses a log whose base is an RDB of its own version.
+            launch = launch.set("aof-use-rdb-preamble", "no");
+        }
         let (source, target) = (launch.clone().start(), launch.start());
         fill(&source, DATA, keys);
         source.client().ok("SAVE");
         Self { source, target }
+    }
+
+    fn full_sync(&self) -> Duration {
+        let (mut client, start) = (self.target.client(), Instant::now());
+        client.ok(&format!("REPLICAOF 127.0.0.1 {}", self.source.port()));
+        client.wait_for_info("master_link_status", "up");
+        let elapsed = start.elapsed();
+        client.ok("REPLICAOF NO ONE");
+        client.wait_for_saves();
+        elapsed
     }
 
     fn run(&self, line: &str, options: &Options, redis: &Self) -> Duration {
@@ -84,6 +104,10 @@ impl Bench {
         // At most one of the two applies.
         let _ = (std::fs::remove_file(&out), std::fs::remove_dir_all(&out));
         self.target.client().ok("FLUSHALL SYNC");
+
+        if line == FULL_SYNC {
+            return self.full_sync();
+        }
 
         let url = |server: &Server| format!("redis://127.0.0.1:{}", server.port());
         let mut words = line.split(' ').map(|word| match word {
