@@ -76,6 +76,29 @@ fn relocate(entry: &mut Entry) -> usize {
 mod tests {
     use super::*;
     use crate::keyspace::{Expiry, KeyHasher};
+    use crate::value::string::{PagedString, Str};
+
+    #[test]
+    fn a_string_of_a_few_pages_moves_whole_and_a_larger_one_stays() {
+        for (len, moves) in [(100_000, true), (2 * STEP_BYTES, false)] {
+            let mut keyspace = Keyspace::new(1, KeyHasher::new(1));
+            let bytes: Vec<u8> = (0..len).map(|at| at as u8 | 1).collect();
+            let mut string = Str::default();
+            string.write(0, &bytes);
+            keyspace.set(b"key", string, Expiry::At(100));
+            let address = |keyspace: &Keyspace| {
+                let string = keyspace.get::<PagedString>(b"key").unwrap().unwrap();
+                assert_eq!(string.to_bytes(), bytes);
+                string.runs(0..1).next().unwrap().as_ptr()
+            };
+            let (before, mut pass) = (address(&keyspace), Compaction::default());
+            while keyspace.compact(&mut pass) {}
+            assert_eq!(address(&keyspace) != before, moves);
+            assert_eq!(keyspace.peek(b"key").unwrap().deadline_ms(), Some(100));
+            keyspace.remove(b"key");
+            assert_eq!(keyspace.totals().next().unwrap().entry_bytes, 0);
+        }
+    }
 
     #[test]
     fn a_pass_moves_every_entry_and_changes_nothing_even_during_a_capture() {

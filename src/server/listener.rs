@@ -1,9 +1,9 @@
 //! Opens the listening sockets and admits clients.
 
 use std::fs::{self, Permissions};
-use std::io::{self, Write};
+use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::Path;
@@ -146,30 +146,40 @@ async fn accept_one(
     server: &Arc<Server>,
     descriptors: &Arc<Semaphore>,
 ) -> io::Result<()> {
-    let permit_for = |socket: SockRef| {
-        let permit = descriptors.clone().try_acquire_owned().ok();
-        if permit.is_none() && !matches!(listener, Listener::Tls(_)) {
-            let _ = (&*socket).write(TOO_MANY_CLIENTS.as_bytes());
-        }
-        permit
-    };
+    let server = server.clone();
     match listener {
         Listener::Tcp(socket) | Listener::Tls(socket) => {
             let (stream, peer) = socket.accept().await?;
-            let Some(permit) = permit_for(SockRef::from(&stream)) else { return Ok(()) };
             let tls =
                 server.certificates.acceptor().filter(|_| matches!(listener, Listener::Tls(_)));
-            let server = server.clone();
-            tokio::spawn(async move { (admit(stream, peer, tls, server).await, drop(permit)) });
+            let refusal = if tls.is_some() { "" } else { TOO_MANY_CLIENTS };
+            spawn_or_refuse(stream, descriptors, refusal, |it| admit(it, peer, tls, server));
         }
         Listener::Unix(socket, file) => {
-            let (stream, _) = socket.accept().await?;
-            let Some(permit) = permit_for(SockRef::from(&stream)) else { return Ok(()) };
-            let (address, server) = (format!("{}:0", file.0.display()), server.clone());
-            tokio::spawn(async move { (admit_unix(stream, address, server).await, drop(permit)) });
+            let (stream, address) = (socket.accept().await?.0, format!("{}:0", file.0.display()));
+            spawn_or_refuse(stream, descriptors, TOO_MANY_CLIENTS, |it| {
+                admit_unix(it, address, server)
+            });
         }
     }
     Ok(())
+}
+
+/// A socket without a permit is closed before the next is accepted.
+fn spawn_or_refuse<S: AsFd, F: Future<Output = io::Result<()>> + Send + 'static>(
+    stream: S,
+    descriptors: &Arc<Semaphore>,
+    refusal: &str,
+    serve: impl FnOnce(S) -> F,
+) {
+    match descriptors.clone().try_acquire_owned() {
+        Ok(permit) => {
+            // An unboxed future would be held twice: once captured, and once awaited.
+            let serving = Box::pin(serve(stream));
+            tokio::spawn(async move { (serving.await, drop(permit)) });
+        }
+        Err(_) => drop(SockRef::from(&stream).send(refusal.as_bytes())),
+    }
 }
 
 async fn admit(

@@ -19,17 +19,23 @@ def run_for_a_while(scene: Scene, ledgers: list[Ledger]) -> None:
     wait_until(lambda: total_steps(ledgers) >= goal, "writes are acknowledged")
 
 
+def lost_none(steps: int, saves: list[str]) -> str:
+    require(set(saves) == {"OK"}, f"the saves gave {set(saves)}")
+    return f"among {len(saves)} saves lost none of {steps:,} transactions"
+
+
 def kill(scene: Scene) -> str:
     """Every other start is killed too, during its recovery."""
-    folders, steps = scene.scaled(12), 0
+    folders, steps, saves = scene.scaled(12), 0, []
     for number in range(folders):
         policy = ("always", "everysec", "no")[number % 3]
         options = ("--appendfsync", policy, "--io-threads", 1 + number % 2)
         folder, ledgers = scene.new_path("data"), new_ledgers()
         server = scene.serve(folder, *options)
         for crash in range(CRASHES_PER_FOLDER):
-            with load(server, ledgers):
+            with load(server, ledgers) as replies:
                 run_for_a_while(scene, ledgers)
+            saves += replies
             if crash % 2:
                 server = scene.launch(folder, *options)
                 time.sleep(scene.random.uniform(0, 0.02))
@@ -38,7 +44,7 @@ def kill(scene: Scene) -> str:
             verify_all(server, ledgers)
         server.kill()
         steps += total_steps(ledgers)
-    return f"{folders * CRASHES_PER_FOLDER} kills lost none of {steps:,} transactions"
+    return f"{folders * CRASHES_PER_FOLDER} kills {lost_none(steps, saves)}"
 
 
 def freeze(server: Server) -> None:
@@ -48,7 +54,7 @@ def freeze(server: Server) -> None:
 
 def power_cut(scene: Scene) -> str:
     """Stops the process, and goes on with a copy of the device under its file system."""
-    folders, steps = scene.scaled(10), 0
+    folders, steps, saves = scene.scaled(10), 0, []
     for _ in range(folders):
         image, ledgers = scene.new_path("image"), new_ledgers()
         mounts.create_ext4(image, 512 * MB)
@@ -56,11 +62,12 @@ def power_cut(scene: Scene) -> str:
         server = scene.serve(disk / "data")
         for _ in range(CRASHES_PER_FOLDER):
             copy = scene.new_path("image")
-            with load(server, ledgers):
+            with load(server, ledgers) as replies:
                 run_for_a_while(scene, ledgers)
                 freeze(server)
                 (disk / "unsynced").write_text("text")
                 mounts.copy_at_one_moment(image, copy)
+            saves += replies
             mounts.unmount(disk)
             image.unlink()
             image, disk = copy, mounts.mount_ext4(scene, copy)
@@ -72,7 +79,26 @@ def power_cut(scene: Scene) -> str:
         mounts.unmount(disk)
         image.unlink()
         steps += total_steps(ledgers)
-    return f"{folders * CRASHES_PER_FOLDER} cuts lost none of {steps:,} transactions"
+    return f"{folders * CRASHES_PER_FOLDER} cuts {lost_none(steps, saves)}"
+
+
+def power_cut_everysec(scene: Scene) -> str:
+    """Writes trickle in, so that only the timer can sync them: no seal, save or full segment."""
+    image, ledger = scene.new_path("image"), Ledger("writer")
+    mounts.create_ext4(image, 512 * MB)
+    server = scene.serve(mounts.mount_ext4(scene, image) / "data", "--appendfsync", "everysec")
+    times_s, end_s = [], time.monotonic() + scene.random.uniform(4, 5)
+    with server.connect() as client:
+        while time.monotonic() < end_s:
+            require(ledger.write(client), ledger.refusal)
+            times_s.append(time.monotonic())
+            time.sleep(0.02)
+        freeze(server)
+    mounts.copy_at_one_moment(image, copy := scene.new_path("image"))
+    with scene.serve(mounts.mount_ext4(scene, copy) / "data").connect() as client:
+        lost_s = times_s[-1] - times_s[min(ledger.read(client), len(times_s) - 1)]
+    require(lost_s < 2, f"LOST WRITES: those of {lost_s:.1f} s")
+    return f"the writes of the last {lost_s:.1f} s were lost"
 
 
 def write_until_refused(server: Server, ledger: Ledger, filled: Path) -> None:
@@ -150,6 +176,7 @@ def failing_sync(scene: Scene) -> str:
         server.kill()
         mounts.unmount(disk)
         mounts.unmount(backing)
+    require(outcomes["stopped"], f"no sync failed: {outcomes}")
     return f"{rounds} failing disks lost no acknowledged transaction: {dict(outcomes)}"
 
 

@@ -156,14 +156,34 @@ def carry_out_remedies(
     if status == 0:
         require_all(scene, repaired, original)
     elif harm.file.startswith("log"):
-        steps_in(scene, repaired, original.ledger)
+        steps, least = steps_in(scene, repaired, original.ledger), steps_before(original, harm)
+        require(steps >= least, f"the repair kept {steps} of {least} steps:\n{report}")
     else:
-        # What lost blocks of a snapshot leave is no state that the data ever had.
-        scene.serve(repaired).kill()
+        require_true_strings(scene.serve(repaired), original.ledger)
     shutil.rmtree(repaired)
 
     shutil.copy(original.folder / harm.file, folder)
     require_all(scene, folder, original)
+
+
+def steps_before(original: Original, harm: Harm) -> int:
+    """Those in frames before the damage. Random bytes are stored as they are, so they show."""
+    earlier = sorted(path for path in original.folder.glob("log-*") if path.name < harm.file)
+    end = harm.at // 8 if harm.how == "flip" else harm.at
+    intact = b"".join(map(Path.read_bytes, earlier))
+    intact += (original.folder / harm.file).read_bytes()[:end]
+    steps = range(original.ledger.acknowledged, 0, -1)
+    # The last one's frame may reach into the damage.
+    return next((step - 1 for step in steps if original.ledger.item(step) in intact), 0)
+
+
+def require_true_strings(server: Server, ledger: Ledger) -> None:
+    """Lost blocks of a snapshot leave no state that the data had, but what is left is right."""
+    with server.connect() as client:
+        for key in client.do("KEYS", f"{ledger.name}:[0-9]*"):
+            is_true = client.do("GET", key) == ledger.item(int(key.split(b":")[1]))
+            require(is_true, f"WRONG DATA: {key!r} after the repair")
+    server.kill()
 
 
 def try_each(scene: Scene, original: Original, all_harms: list[Harm]) -> Counter[str]:

@@ -5,14 +5,15 @@ Linux only. Power cuts and full or failing disks need root, loop devices and e2f
 """
 
 from backups import backup_full_disk, backup_power_cut
-from crashes import failing_sync, full_disk, kill, power_cut
+from crashes import failing_sync, full_disk, kill, power_cut, power_cut_everysec
 from damage import damaged_folder, damaged_repository, log_flips, unsealed_tail
 from harness import main
 
 main(
     __doc__,
     [
-        *(kill, power_cut, full_disk, failing_sync, backup_power_cut, backup_full_disk),
+        *(kill, power_cut, power_cut_everysec, full_disk, failing_sync),
+        *(backup_power_cut, backup_full_disk),
         *(damaged_folder, log_flips, unsealed_tail, damaged_repository),
     ],
 )

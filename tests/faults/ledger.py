@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import threading
 import time
 from collections.abc import Iterator
@@ -24,6 +25,8 @@ class Ledger:
     name: str
     acknowledged: int = 0
     sent: int = 0
+    # The most steps that another client has read.
+    seen: int = 0
     # The error with which the server refused the latest step.
     refusal: str = ""
 
@@ -89,12 +92,10 @@ class Ledger:
         return count
 
     def verify(self, client: Client) -> None:
-        """Requires every acknowledged step, and goes on from what the server holds."""
+        """Requires every step that a client was told of, and goes on from what the server holds."""
         count = self.read(client)
-        require(
-            self.acknowledged <= count <= self.sent,
-            f"LOST WRITES: {self.name} has {count} steps of {self.acknowledged} acknowledged",
-        )
+        is_whole = max(self.acknowledged, self.seen) <= count <= self.sent
+        require(is_whole, f"LOST WRITES: {count} steps are left of {self}")
         self.acknowledged = self.sent = count
 
 
@@ -113,25 +114,34 @@ def total_steps(ledgers: list[Ledger]) -> int:
 
 
 @contextlib.contextmanager
-def load(server: Server, ledgers: list[Ledger]) -> Iterator[None]:
-    """Writes and saves during the block, and kills the server at its end."""
-    ended = threading.Event()
+def load(server: Server, ledgers: list[Ledger]) -> Iterator[list[str]]:
+    """Writes, reads and saves during the block, and then kills the server. Gives SAVE's replies."""
+    ended, saves = threading.Event(), []
 
     def write(ledger: Ledger) -> None:
         with contextlib.suppress(ConnectionError), server.connect() as client:
             while ledger.write(client) or not ended.wait(0.02):
                 pass
 
+    def read() -> None:
+        with contextlib.suppress(ConnectionError), server.connect() as client:
+            for ledger in itertools.cycle(ledgers):
+                ledger.seen = int(client.do("GET", f"{ledger.name}:steps") or 0)
+
     def save() -> None:
         with contextlib.suppress(ConnectionError), server.connect() as client:
             while not ended.is_set():
-                client.ask("SAVE")
+                saves.append(client.ask("SAVE"))
                 time.sleep(0.03)
 
-    with ThreadPoolExecutor(len(ledgers) + 1) as pool:
-        tasks = [pool.submit(save), *(pool.submit(write, ledger) for ledger in ledgers)]
+    with ThreadPoolExecutor(len(ledgers) + 2) as pool:
+        tasks = [
+            pool.submit(save),
+            pool.submit(read),
+            *(pool.submit(write, ledger) for ledger in ledgers),
+        ]
         try:
-            yield
+            yield saves
         finally:
             server.kill()
             ended.set()

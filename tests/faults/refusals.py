@@ -106,7 +106,7 @@ def refusals(scene: Scene) -> str:
         *("--appendonly", "no", "--save", "", "--busy-reply-threshold", 0),
         limits={resource.RLIMIT_AS: CAP_BYTES},
     )
-    times_s = []
+    times_s: list[tuple[float, str]] = []
 
     @contextlib.contextmanager
     def quickly(what: object) -> Iterator[None]:
@@ -117,8 +117,9 @@ def refusals(scene: Scene) -> str:
             time.sleep(0.5)
             error.add_note(f"after {what!r:.100}:\n{server.output()}")
             raise
-        times_s.append(server.cpu_s() - before_s)
-        require(times_s[-1] < QUICK_CPU_S, f"{what!r:.100} took {times_s[-1]:.0f} s")
+        took_s = server.cpu_s() - before_s
+        times_s.append((took_s, f"{what!r:.100}"))
+        require(took_s < QUICK_CPU_S, f"{what!r:.100} took {took_s:.0f} s")
 
     with server.connect() as client:
         for command in SETUP:
@@ -140,7 +141,8 @@ def refusals(scene: Scene) -> str:
         for command in ANSWERED:
             with quickly(command):
                 client.do(*command)
+    slowest = "".join(f"\n{took_s:12.1f} s {what}" for took_s, what in sorted(times_s)[:-4:-1])
     return (
-        f"{len(REFUSED) + 1} refused and {len(ANSWERED)} answered, in at most {max(times_s):.1f} s "
-        f"of processor time each and {server.memory_bytes('VmHWM') // MB} MB"
+        f"{len(REFUSED) + 1} refused and {len(ANSWERED)} answered, in at most "
+        f"{server.memory_bytes('VmHWM') // MB} MB. The most processor time went to:{slowest}"
     )

@@ -157,10 +157,11 @@ fn record(
         };
         let clients: Vec<_> = (0..CLIENTS).map(&mut spawn).collect();
         let mut saver = server.client();
-        wait_until("the clients have done enough", || {
+        wait_until("the clients have done enough, and a save has ended", || {
             // It is refused while the one before runs.
             saver.run("BGSAVE");
-            histories.lock().iter().map(Vec::len).sum::<usize>() >= EVENTS_PER_CRASH
+            let events: usize = histories.lock().iter().map(Vec::len).sum();
+            events >= EVENTS_PER_CRASH && saver.info_number("rdb_saves") > 0
         });
         server.kill();
         clients.into_iter().map(|client| client.join().unwrap()).collect()
