@@ -17,8 +17,12 @@ use crate::support::{Program, Reply, Server, encode};
 use crate::trial::{Scenario, Trial, launch};
 use crate::{data, machine};
 
-const COPY: Figure =
-    Figure::new("migrate", "Copy of 5M keys, Redis to Redis, beside MIGRATE", PerSecond, Lead(2.0));
+const COPY: Figure = Figure::new(
+    "migrate",
+    "Copy of 5M strings, Redis to Redis, beside MIGRATE",
+    PerSecond,
+    Lead(2.0),
+);
 const INGEST: Figure = Figure::new(
     "migrate-ingest",
     "The same copy, beside the most that the target takes",
@@ -27,7 +31,7 @@ const INGEST: Figure = Figure::new(
 );
 const OWN_COPY: Figure = Figure::new(
     "migrate-perdure",
-    "Copy of 5M keys, Perdure to Perdure, beside Redis's MIGRATE",
+    "Copy of 5M strings, Perdure to Perdure, beside Redis's MIGRATE",
     PerSecond,
     Lead(4.0),
 );
@@ -157,16 +161,12 @@ fn run_tool(name: &str, servers: [&Server; 2], keys: u32) -> (f64, f64) {
     (f64::from(keys) / seconds, peak_bytes)
 }
 
-/// Asks for the value and the deadline of each key, whatever its type, and drops the replies.
+/// Asks for the value and the deadline of each string in the cheapest way, and drops the replies.
 fn read_everything(server: &Server) {
     for_each_page(server, |names| {
-        let (mut bytes, mut count) = (Vec::new(), 0);
-        for name in names {
-            encode(&mut bytes, &[b"DUMP", name]);
-            encode(&mut bytes, &[b"PEXPIRETIME", name]);
-            count += 2;
-        }
-        (bytes, count)
+        let (mut bytes, count) = request([&b"MGET"[..]].into_iter().chain(names.clone()));
+        names.clone().for_each(|name| encode(&mut bytes, &[b"PEXPIRETIME", name]));
+        (bytes, count + names.len())
     });
 }
 
