@@ -91,6 +91,18 @@ fn fix_deletes_nothing_under_merge_or_where_a_is_empty_and_never_writes_to_a() {
 }
 
 #[test]
+fn fix_by_type_copies_a_key_of_another_type_and_a_database_that_b_lacks_can_be_skipped() {
+    let (a, b) = (quick().set("databases", "32").start(), quick().start());
+    let (home, both) = (a.home(), format!("{} {} --lag 0 --fix", url(&a), url(&b)));
+    a.client().pipeline(&["SET same 1", "RPUSH key a", "SADD other a", "SELECT 20", "SADD far a"]);
+    b.client().pipeline(&["SET same 1", "SET key a"]);
+    assert_eq!(findings(&home, &format!("{both} --type string"), 0), ["fixed key type"]);
+    assert_eq!(b.client().ok("LLEN key").integer(), 1);
+    let expected = ["fixed other missing", "skipped far unsupported"];
+    assert_eq!(findings(&home, &format!("{both} --skip-unsupported"), 0), expected);
+}
+
+#[test]
 fn a_write_on_its_way_to_b_is_no_difference_and_one_that_never_arrives_is() {
     let (a, b) = (quick().start(), quick().start());
     let (home, both) = (a.home(), format!("{} {}", url(&a), url(&b)));

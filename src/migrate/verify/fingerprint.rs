@@ -124,6 +124,21 @@ impl Fingerprint {
         Self { deadline_ms: None, content: Content::Library(Digest::of_bytes(code)) }
     }
 
+    /// With no types named, everything is.
+    #[inline]
+    pub fn is_among(&self, kinds: &[Kind]) -> bool {
+        let kind = match self.content {
+            Content::String(_) | Content::HyperLogLog(_) => Kind::String,
+            Content::List(_) => Kind::List,
+            Content::Set(_) => Kind::Set,
+            Content::SortedSet(_) => Kind::SortedSet,
+            Content::Hash(..) => Kind::Hash,
+            Content::Stream(_) => Kind::Stream,
+            Content::Library(_) | Content::Unsupported { .. } => return kinds.is_empty(),
+        };
+        kinds.is_empty() || kinds.contains(&kind)
+    }
+
     pub fn is_unsupported(&self) -> bool {
         matches!(self.content, Content::Unsupported { .. })
     }

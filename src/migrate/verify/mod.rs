@@ -30,6 +30,7 @@ use self::fix::Fixer;
 use self::recheck::Rechecker;
 use self::side::{Role, Side};
 use super::record::RECORD_KEY;
+use crate::transfer::LiveServer;
 use crate::transfer::client::Response;
 use crate::transfer::{DbMap, Filter, Link, Location, Progress, Spill, TransferError};
 
@@ -94,6 +95,8 @@ fn read_both<'a>(
     options: &'a Options,
     progress: &Progress,
 ) -> Result<[(Side<'a>, Spill); 2], TransferError> {
+    let target = b.server().filter(|_| options.skips_unsupported);
+    let target = target.map(|it| LiveServer::connect(&it.url).map(Box::new)).transpose()?;
     let failure = Mutex::new(None);
     let has_failed = AtomicBool::new(false);
     let read = |location, role| {
@@ -107,7 +110,7 @@ fn read_both<'a>(
     };
     let both = std::thread::scope(|scope| {
         let second = scope.spawn(|| read(b, Role::B));
-        let first = read(a, Role::A { target: b.server().map(|server| server.dialects) });
+        let first = read(a, Role::A { target });
         first.zip(second.join().expect("it does not panic"))
     });
     both.map(Into::into).ok_or_else(|| failure.into_inner().expect("a side that fails says why"))

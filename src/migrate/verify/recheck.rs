@@ -9,13 +9,15 @@ use super::findings::{Finding, Findings, Name, Status, encode};
 use super::fingerprint::{Fingerprint, hash};
 use super::side::Side;
 use super::{Options, difference};
-use crate::transfer::{TransferError, now_ms};
+use crate::transfer::TransferError;
 
 const MAX_SUSPECTS: usize = 20_000;
 const MAX_SUSPECT_BYTES: usize = 16 << 20;
 /// How many times the lag a key may keep changing.
 const PATIENCE_IN_LAGS: u32 = 5;
 const ROUNDS_PER_LAG: u32 = 10;
+/// Clocks that are further apart are not both right.
+pub const MAX_SKEW_MS: u64 = 2_000;
 
 type Prints = [Option<Fingerprint>; 2];
 
@@ -58,7 +60,7 @@ impl<'s, 'a> Rechecker<'s, 'a> {
     }
 
     pub fn check(&mut self, name: Name, prints: Prints) -> Result<(), TransferError> {
-        if self.is_ignored_extra(&prints) { Ok(()) } else { self.admit(name, prints, None) }
+        if self.is_out_of_scope(&prints) { Ok(()) } else { self.admit(name, prints, None) }
     }
 
     /// For an earlier finding, which B was meant to be cured of.
@@ -73,8 +75,11 @@ impl<'s, 'a> Rechecker<'s, 'a> {
         self.settle_down_to(0, 0).map(|()| self.findings)
     }
 
-    fn is_ignored_extra(&self, prints: &Prints) -> bool {
-        self.options.ignores_extra && prints[0].is_none()
+    fn is_out_of_scope(&self, prints: &Prints) -> bool {
+        let [in_a, in_b] = prints
+            .each_ref()
+            .map(|print| print.as_ref().is_some_and(|it| it.is_among(&self.options.filter.kinds)));
+        !in_a && (!in_b || self.options.ignores_extra)
     }
 
     fn admit(
@@ -123,9 +128,7 @@ impl<'s, 'a> Rechecker<'s, 'a> {
                 group.iter_mut().zip(prints).for_each(|(it, print)| it.update(index, print));
             }
         }
-        // What has expired by either server's clock may rightly be gone from it.
-        let clocks = self.sides.iter().filter_map(|side| Some(side.location.server()?.now_ms()));
-        let now_ms = clocks.max().unwrap_or_else(now_ms);
+        let now_ms = common_time_ms(self.sides.each_ref().map(Side::now_ms));
         self.suspect_bytes = 0;
         for suspect in suspects {
             self.judge(suspect, looked, now_ms)?;
@@ -140,8 +143,9 @@ impl<'s, 'a> Rechecker<'s, 'a> {
         now_ms: u64,
     ) -> Result<(), TransferError> {
         let prints = suspect.prints.each_ref().map(|print| print.as_ref()?.at(now_ms));
-        let is_cleared = self.is_ignored_extra(&prints)
-            || suspect.has_followed()
+        let is_cleared = self.is_out_of_scope(&prints)
+            // After a fix, it is the fix that B has followed, and not a stream of A's writes.
+            || (suspect.before_fix.is_none() && suspect.has_followed())
             || difference::between(&prints).is_empty();
         let is_unsupported = prints[0].as_ref().is_some_and(Fingerprint::is_unsupported);
         let finding = if is_cleared {
@@ -184,4 +188,20 @@ impl Suspect {
 
 fn hash_of(print: &Option<Fingerprint>) -> u64 {
     hash(&[encode(print, &mut Vec::new())])
+}
+
+/// What has expired by B's clock may rightly be gone from it, unless that clock is far ahead.
+fn common_time_ms([a_ms, b_ms]: [u64; 2]) -> u64 {
+    if b_ms.saturating_sub(a_ms) > MAX_SKEW_MS { a_ms } else { a_ms.max(b_ms) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::common_time_ms;
+
+    #[test]
+    fn a_clock_that_is_far_ahead_does_not_excuse_the_keys_that_it_drops() {
+        let times = [[9_000, 9_050], [9_000, 1_000], [9_000, 3_609_000]].map(common_time_ms);
+        assert_eq!(times, [9_050, 9_000, 9_000]);
+    }
 }

@@ -7,17 +7,15 @@ use super::Options;
 use super::findings::{Name, encode};
 use super::fingerprint::{Content, Fingerprint};
 use crate::interop::Needs;
-use crate::transfer::dialects::Dialects;
 use crate::transfer::{
-    Filter, Item, Key, KeyReader, Location, Progress, Source, Spill, TransferError, is_bookkeeping,
-    library_name, now_ms,
+    Filter, Item, Key, KeyReader, LiveServer, Location, Progress, Source, Spill, TransferError,
+    is_bookkeeping, library_name, now_ms,
 };
 
-#[derive(Clone, Copy)]
 pub enum Role {
-    /// With what B can hold, if B is a server.
+    /// With B, if what it cannot hold is to be skipped.
     A {
-        target: Option<Dialects>,
+        target: Option<Box<LiveServer>>,
     },
     B,
 }
@@ -71,13 +69,18 @@ impl<'a> Side<'a> {
         matches!(self.access, Access::Live(_))
     }
 
+    /// The time that its keys expire by.
+    pub fn now_ms(&self) -> u64 {
+        self.location.server().map_or_else(now_ms, |server| server.now_ms())
+    }
+
     /// The fingerprints of all that counts, by name. It gives up once `is_pointless` is set.
     pub fn read_all(
         &mut self,
         progress: &Progress,
         is_pointless: &AtomicBool,
     ) -> Result<Spill, TransferError> {
-        let now_ms = self.location.server().map_or_else(now_ms, |server| server.now_ms());
+        let now_ms = self.now_ms();
         let (mut prints, mut buffer, mut last_db) = (Spill::default(), Vec::new(), None);
         self.access.visit_all(&self.lens, progress, &mut |name, item| {
             if is_pointless.load(Ordering::Acquire) {
@@ -86,6 +89,7 @@ impl<'a> Side<'a> {
             let print = self.lens.fingerprint(item);
             if let (Some(db), _) = name.parts()
                 && !print.has_expired(now_ms)
+                && print.is_among(&self.lens.filter.kinds)
             {
                 self.keys += 1;
                 if last_db.replace(db) != Some(db) {
@@ -178,16 +182,15 @@ impl Lens<'_> {
     /// Visits the item if it counts. `name` is scratch space.
     #[inline]
     fn show(&self, item: Item<'_>, name: &mut Name, visit: Visit) -> Result<(), TransferError> {
-        if !self.filter.passes(item) {
-            return Ok(());
-        }
         match item {
+            Item::Library(_) if !self.filter.passes(item) => return Ok(()),
             Item::Library(code) => {
                 let title = library_name(code);
                 name.set(None, title.as_ref().map_or(code, |title| title.as_bytes()));
             }
             Item::Key(Key { db, name: key, .. }) | Item::Foreign { db, name: key, .. } => {
-                if is_bookkeeping(key) {
+                // Types are chosen later, since the other side may have the key as another.
+                if is_bookkeeping(key) || !self.filter.passes_name(db, key) {
                     return Ok(());
                 }
                 let db_in_a = match self.role {
@@ -208,11 +211,11 @@ impl Lens<'_> {
             let deadline_ms = if let Item::Key(key) = item { key.deadline_ms } else { None };
             Fingerprint { deadline_ms, content: Content::Unsupported { reason, is_in_a } }
         };
-        if let (true, Role::A { target: Some(target) }) =
-            (self.options.skips_unsupported, self.role)
-            && let Err(unfit) = target.for_item(item).check(item.needs())
+        if let Role::A { target: Some(target) } = &self.role
+            && let Err(TransferError::Uncarried(unfit)) =
+                target.check(item, self.options.db_map.target(item.db()))
         {
-            return unsupported(unfit.to_string());
+            return unsupported(unfit.reason);
         }
         match item {
             Item::Key(key) => Fingerprint::of(key, self.keeps_counters),

@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::difference::{self, Difference};
 use super::findings::{Findings, Status, Tally};
+use super::recheck::MAX_SKEW_MS;
 use super::side::Side;
 use crate::transfer::{Bytes, TransferError, counted};
 
@@ -44,6 +45,13 @@ impl Verdict {
     pub(super) fn new(sides: [Side; 2], findings: Findings, mut notes: Vec<String>) -> Self {
         let [a, b] =
             sides.each_ref().map(|it| Compared { source: it.location.to_string(), keys: it.keys });
+        let skew_ms = sides[0].now_ms().abs_diff(sides[1].now_ms());
+        if skew_ms > MAX_SKEW_MS {
+            notes.push(format!(
+                "The clocks of A and B are {} s apart, so keys expire early on one. Set them right.",
+                skew_ms / 1000
+            ));
+        }
         notes.extend(sides.into_iter().flat_map(Side::into_notes));
         let tally = findings.tally;
         if tally.changing > 0 {

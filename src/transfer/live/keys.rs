@@ -48,7 +48,10 @@ impl LiveServer {
     }
 
     pub fn delete(&mut self, db: usize, name: &[u8]) -> Result<(), TransferError> {
-        self.queue(db, &[b"UNLINK", name]);
+        // A SELECT that fails would leave the deletion to another database.
+        if db < self.databases {
+            self.queue(db, &[b"UNLINK", name]);
+        }
         if self.is_full() { self.send() } else { Ok(()) }
     }
 
