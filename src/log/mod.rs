@@ -73,6 +73,8 @@ struct State {
     /// Without a tail, these are where the log on disk ends.
     written: Option<SegmentEnd>,
     synced: Option<SegmentEnd>,
+    /// One of those two, or in between just after a change to `always`.
+    acknowledged: Option<SegmentEnd>,
     sync_times: SyncTimes,
     spare: spare::Spare,
     /// Why the writer cannot go on for now.
@@ -118,6 +120,7 @@ impl Log {
             history: None,
             written: None,
             synced: None,
+            acknowledged: None,
             sync_times: SyncTimes::default(),
             spare: spare::Spare::default(),
             stall: None,
@@ -177,7 +180,7 @@ impl Log {
     /// Where the acknowledged part of the log ends, if the segment being written is of `history`.
     pub fn acknowledged_end(&self, history: HistoryId) -> Option<SegmentEnd> {
         let state = self.state.lock();
-        state.durable().filter(|_| state.history == Some(history))
+        state.acknowledged.filter(|_| state.history == Some(history) && state.failure.is_none())
     }
 
     /// Where the synced part of the log ends.
@@ -229,7 +232,7 @@ impl Log {
     }
 
     pub fn set_fsync(&self, fsync: Fsync) {
-        self.state.lock().fsync = fsync;
+        self.update(|state| state.fsync = fsync);
         self.wake_others.notify_all();
     }
 
@@ -278,7 +281,7 @@ impl Log {
     fn update(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         change(&mut state);
-        let durable = state.durable().map_or(0, |end| end.offset);
+        let durable = state.advance_acknowledged();
         let advanced = self.acknowledged.fetch_max(durable, Release) < durable;
         let was_congested =
             self.backlog_bytes.swap(state.backlog_bytes(), Relaxed) > MAX_BACKLOG_BYTES;
@@ -299,9 +302,14 @@ impl State {
         self.queue.disk_bytes() + self.taken_bytes
     }
 
-    fn durable(&self) -> Option<SegmentEnd> {
-        (if self.fsync == Fsync::Always { self.synced } else { self.written })
-            .filter(|_| self.failure.is_none())
+    /// Returns the offset. A stricter `appendfsync` takes nothing back that replicas may have had.
+    fn advance_acknowledged(&mut self) -> u64 {
+        let offset = |end: Option<SegmentEnd>| end.map_or(0, |end| end.offset);
+        let durable = if self.fsync == Fsync::Always { self.synced } else { self.written };
+        if self.failure.is_none() && offset(durable) >= offset(self.acknowledged) {
+            self.acknowledged = durable;
+        }
+        offset(self.acknowledged)
     }
 
     fn check_failure(&self) -> Result<(), LogError> {

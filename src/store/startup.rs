@@ -43,7 +43,8 @@ impl Store {
             let name = config.dbfilename.name();
             if !is_imported && self.folder.disk.holds(name).unwrap_or(false) {
                 tracing::warn!(
-                    "{name} is older than the data, so it is not loaded, and will be refreshed. To go back to such a file, start on a folder that holds nothing else"
+                    "{name} is older than the data, so it is not loaded, and will be refreshed. To go back to its moment, run `perdure restore FOLDER NEW_FOLDER --at {}`",
+                    self.last_save_ms()
                 );
             }
             self.request_save(SaveKind::Rewrite);

@@ -146,8 +146,8 @@ fn write_round(client: &mut Client, workload: &mut Workload, round: u64) {
         format!(
             "EVAL return(redis.call('INCRBYFLOAT',KEYS[1],redis.call('INCR',KEYS[2]))) 2 sum {round}"
         ),
-        // A group of this size is compressed in the log.
-        format!("SET compressed {}", format!("round-{round}").repeat(30_000)),
+        // The log compresses a group this large, if the disk is slow.
+        format!("SET compressed {}", format!("round-{round}").repeat(100_000)),
     ];
     assert_eq!(client.pipeline(&commands).iter().find(|reply| reply.is_error()), None);
     let payload = client.ok("DUMP small:zset");

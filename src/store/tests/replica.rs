@@ -235,6 +235,18 @@ fn a_replica_that_is_behind_deletes_when_the_primary_does() {
 }
 
 #[test]
+fn a_stricter_appendfsync_on_the_primary_does_not_break_the_feed() {
+    with_pair(|pair| {
+        pair.primary.configure("appendfsync everysec");
+        pair.write(&["SET unsynced 1"]);
+        pair.primary.configure("appendfsync always");
+        assert!(!pair.feed.has_news(pair.primary.store));
+        pair.write(&["SET synced 1"]);
+        pair.assert_equal("after the change");
+    });
+}
+
+#[test]
 fn promotion_starts_expiry_at_once() {
     with_pair(|pair| {
         write_timed(pair, "1");

@@ -27,6 +27,8 @@ pub struct Moment {
 
 /// A request that changed nothing.
 pub struct Read {
+    /// What it found. It may itself have deleted what had expired, which no reply waits for.
+    pub moment: usize,
     pub request: Request,
     pub reply: Vec<u8>,
     pub now_ms: u64,
@@ -103,7 +105,8 @@ impl Ledger {
 
     /// Notes a reply to what has just run, which is a write unless it is a `read`.
     pub fn hold_reply(&mut self, wait_offset: u64, read: Option<Read>) {
-        let (moment, promise, promised_since) = (self.now(), self.promise, self.promised_since);
+        let moment = read.as_ref().map_or(self.now(), |read| read.moment);
+        let (promise, promised_since) = (self.promise, self.promised_since);
         self.held_replies.push(Reply { moment, wait_offset, promise, promised_since, read });
     }
 
@@ -162,7 +165,7 @@ impl Ledger {
         let is_at_risk =
             |it: &&Reply| it.promise >= crash && (it.promised_since..it.moment).contains(&at);
         for sent in self.sent_reads.iter().filter(is_at_risk) {
-            let Read { request, reply, now_ms } = sent.read.as_ref().expect("it is a read");
+            let Read { request, reply, now_ms, .. } = sent.read.as_ref().expect("it is a read");
             let reply_at = |moment: usize| self.moments[moment].data.reply_to(request, *now_ms);
             let after_crash = reply_at(at);
             // A reply that depends on chance or on settings is compared with one made the same way.

@@ -162,6 +162,7 @@ impl<'a> Machine<'a> {
         self.last_client += 1;
         let (mut session, mutation) = (Session::new(self.last_client, true), self.run.mutation);
         let (mut reply, mailbox) = (Vec::new(), Box::new(Mailbox(self.woken.0.clone())));
+        let moment = self.ledger.now();
         let has_written = self.turn(|engine| {
             if mutation == Some(Mutation::NoReplyGateForReads) {
                 engine.keyspace.pending.durable = u64::MAX;
@@ -187,7 +188,7 @@ impl<'a> Machine<'a> {
         if has_written {
             self.ledger.hold_reply(wait_offset, None);
         } else if !["MISCONF", "READONLY", "OOM "].into_iter().any(says) {
-            let read = Read { request, reply: reply.clone(), now_ms: self.clock.now_ms() };
+            let read = Read { moment, request, reply: reply.clone(), now_ms: self.clock.now_ms() };
             self.ledger.hold_reply(wait_offset, Some(read));
         }
         reply

@@ -45,6 +45,14 @@ const EVENTS: &[&str] = &[
     "resumed syncs",
 ];
 
+/// No other failure counts as catching a mutation.
+const BROKEN_PROMISES: [&str; 4] = [
+    "a start is refused",
+    "an acknowledged write is lost",
+    "what a client read is undone",
+    "the data is not as it was",
+];
+
 fn from_env(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
     Some(text.parse().unwrap_or_else(|_| panic!("{name}={text} is not a number")))
@@ -98,7 +106,11 @@ fn a_seed_decides_the_whole_run() {
 #[test]
 fn the_removal_of_any_safeguard_is_caught() {
     for mutation in Mutation::ALL {
-        let failure = |seed| Some((seed, simulate(seed, Some(mutation), false).err()?));
+        let is_broken_promise =
+            |text: &String| BROKEN_PROMISES.iter().any(|it| text.starts_with(it));
+        let failure = |seed| {
+            Some((seed, simulate(seed, Some(mutation), false).err().filter(is_broken_promise)?))
+        };
         let Some((seed, failure)) = (0..MAX_SEEDS_TO_FIND).find_map(failure) else {
             panic!("{mutation:?} is not caught");
         };

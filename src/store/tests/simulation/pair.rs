@@ -126,7 +126,7 @@ impl Pair<'_> {
         let (payload, place) = snapshot_for_replica(primary.node.store, one_in(4)).ok()?;
         let position = Position { history: place.lineage.id, repl_offset: place.repl_offset };
         replica.finish_save();
-        replica.write_log();
+        let is_written = replica.write_log();
         let (store, failures) = (replica.node.store, replica.disk.failures());
         // A crash can leave the new data on the disk before memory has had it.
         let offset = replica.ledger.latest().offset + 1;
@@ -139,7 +139,7 @@ impl Pair<'_> {
             .receive_full_sync(&payload[..], position)
             .and_then(|sync| replica.at_risk(10, |_| store.adopt(sync, &primary_address(), true)));
         if let Err(error) = adopted {
-            let has_cause = replica.disk.failures() > failures || !replica.write_log();
+            let has_cause = replica.disk.failures() > failures || !is_written;
             assert!(has_cause || !replica.is_alive(), "a full sync fails: {error}");
             if replica.is_alive() {
                 replica.ledger.retract();

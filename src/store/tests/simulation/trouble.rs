@@ -5,10 +5,12 @@ use std::io::ErrorKind;
 use super::ledger::{Ledger, Moment, Survives};
 use super::run::{Run, apart, one_in, one_of};
 use crate::config::Config;
+use crate::disk::BLOCK_BYTES;
 use crate::disk::sim::{Fault, Operation, SimDisk};
-use crate::log::SEGMENT_PREFIX;
+use crate::log::{SEGMENT_PREFIX, Segment, segment_name};
 use crate::snapshot::SNAPSHOT_PREFIX;
 use crate::store::StoreError;
+use crate::store::folder::generations;
 use crate::store::tests::rig::{Clock, Node, open_store, with_node};
 
 const OPERATIONS: [Operation; 10] = {
@@ -96,9 +98,14 @@ pub fn check_damaged_copy(
     let Some(name) = fastrand::choice(files.keys()).cloned() else { return };
     let bytes = files.get_mut(&name).expect("it was listed");
     let used = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+    let mut tear_offset = None;
     match fastrand::u32(..4) {
         0 => bytes.truncate(fastrand::usize(..=bytes.len())),
-        1.. if used > 0 && !one_in(3) => bytes[fastrand::usize(..used)] ^= 1 << fastrand::u32(..8),
+        1.. if used > 0 && !one_in(3) => {
+            let byte = fastrand::usize(..used);
+            tear_offset = frame_in_last_group(disk, &name, byte);
+            bytes[byte] ^= 1 << fastrand::u32(..8);
+        }
         _ => drop(files.remove(&name)),
     }
     run.trace(format_args!(
@@ -108,8 +115,9 @@ pub fn check_damaged_copy(
     let copy = SimDisk::with_files(files);
     match start_briefly(&copy, config) {
         Ok(found) => {
-            // Damage to the last group before a crash cannot be told from a tear, and is kept as one.
-            let is_tear = name.starts_with(SEGMENT_PREFIX) && torn_tails(&copy) > torn_tails(disk);
+            // That damage cannot be told from a tear. It costs its frame and the rest of the group.
+            let is_tear = tear_offset.is_some_and(|offset| found.offset >= offset)
+                && torn_tails(&copy) > torn_tails(disk);
             ledger.check(&found, if is_tear { Survives::Nothing } else { Survives::PowerCut }, run);
             run.count("damaged copies recovered");
         }
@@ -133,6 +141,27 @@ pub fn check_history(disk: &SimDisk, config: &Config, ledger: &Ledger, run: &Run
         found.unwrap_or_else(|error| panic!("{} lacks its log: {error}", snapshots[kept - 1]));
     ledger.check(&found, Survives::PowerCut, run);
     run.count("starts from older snapshots");
+}
+
+/// The offset of the frame that holds `byte` of the file, if no frame or segment after it says that
+/// it was synced. The layout is that of `docs/formats.md`.
+fn frame_in_last_group(disk: &SimDisk, name: &str, byte: usize) -> Option<u64> {
+    let newest = generations(&disk.names(), SEGMENT_PREFIX).pop().map(segment_name);
+    let segment = Segment::open(disk.disk().map(&newest.filter(|it| it == name)?).ok()?).ok()?;
+    let mut frames = segment.frames(None);
+    frames.by_ref().for_each(drop);
+    let word = |at| u64::from_le_bytes(segment.file.read(at, 8).unwrap().try_into().unwrap());
+    let (mut at, mut offset) = (BLOCK_BYTES, None);
+    while at < frames.end().byte as usize {
+        let next = at + 72 + word(at + 16).next_multiple_of(8) as usize;
+        if (at..next).contains(&byte) {
+            offset = Some(word(at + 32));
+        } else if word(at + 48) > byte as u64 {
+            return None;
+        }
+        at = next;
+    }
+    offset
 }
 
 fn start_briefly(disk: &SimDisk, config: &Config) -> Result<Moment, StoreError> {
