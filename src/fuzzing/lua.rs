@@ -12,7 +12,7 @@ struct Impatient;
 pub fn lua(data: &[u8]) {
     let mut client = Client::new(empty_keyspace());
     let config = &mut client.engine.config;
-    (config.busy_reply_threshold_ms, config.lua_memory_limit) = (5, 4 << 20);
+    (config.busy_reply_threshold_ms, config.lua_memory_limit) = (5, 1 << 20);
     config.proto_max_bulk_len = 1 << 20;
     client.call(&["HSET", "h", "a", "1"]);
     client.call_with(&Impatient, &[b"EVAL_RO", data, b"1", b"h", b"a"]);

@@ -17,7 +17,7 @@ use crate::interop::{CommandWriter, Decoder, Dialect, dump};
 use crate::keyspace::{Expiry, KeyHasher, Keyspace};
 use crate::resp::{self, Limits, Parser, encode};
 use crate::transfer::{Item, Key, jsonl};
-use crate::value::hash::PagedHash;
+use crate::value::hash::{MAX_DEADLINE_MS, PagedHash};
 use crate::value::set::PagedSet;
 use crate::value::{Kind, Malformed, Parts, Value, ValueRef};
 
@@ -112,8 +112,12 @@ fn content(value: ValueRef<'_>) -> Vec<(Vec<u8>, Vec<u8>, Option<u64>)> {
     if let Some(set) = value.view::<PagedSet>() {
         items.extend(set.iter().map(|member| (member.to_vec(), Vec::new(), None)));
     } else if let Some(hash) = value.view::<PagedHash>() {
-        items
-            .extend(hash.at(0).iter().map(|it| (it.field.into(), it.value.into(), it.deadline_ms)));
+        let in_range = |at_ms: Option<u64>| at_ms.map(|at_ms| at_ms.clamp(1, MAX_DEADLINE_MS));
+        items.extend(
+            hash.at(0)
+                .iter()
+                .map(|it| (it.field.into(), it.value.into(), in_range(it.deadline_ms))),
+        );
     } else {
         items.push((value.kind().name().into(), payload_of(value), None));
     }
