@@ -4,6 +4,7 @@ use std::ops::Deref;
 
 use crate::config::Family;
 use crate::value::Malformed;
+use crate::value::hash::MAX_DEADLINE_MS;
 use crate::value::set::Member;
 
 pub const NEWEST_REDIS_VERSION: u16 = 14;
@@ -275,4 +276,10 @@ pub fn text_in<'a: 'b, 'b>(
 /// Whether a listpack element of this size ends in one byte more before Redis 8.8 and Valkey 9.1.
 pub fn is_disputed_size(element_bytes: usize) -> bool {
     [14, 21, 28].iter().any(|bits| element_bytes == (1 << bits) - 1)
+}
+
+/// The nearest deadline of a hash field that every server takes. To Redis, 0 is no deadline.
+#[inline]
+pub fn field_deadline(deadline_ms: u64) -> u64 {
+    deadline_ms.clamp(1, MAX_DEADLINE_MS)
 }

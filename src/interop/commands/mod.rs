@@ -7,6 +7,7 @@ mod stream;
 use std::io;
 
 use super::encode::typed;
+use super::wire::field_deadline;
 use super::{Dialect, Needs, WriteError};
 use crate::resp::encode;
 use crate::resp::float::FloatText;
@@ -149,7 +150,7 @@ impl Commands<'_> {
         let entries = || hash.at(0).iter();
         self.in_pieces("HSET", entries(), |out, entry| out.arg(entry.field).arg(entry.value))?;
         entries().filter_map(|it| Some((it.field, it.deadline_ms?))).try_for_each(|(field, at)| {
-            self.start("HPEXPIREAT").number(at).words("FIELDS 1").arg(field).send()
+            self.start("HPEXPIREAT").number(field_deadline(at)).words("FIELDS 1").arg(field).send()
         })
     }
 }

@@ -44,8 +44,7 @@ impl Commands<'_> {
         let pending = groups.iter().flat_map(|(_, it)| it.pending.from(Id::MIN)).map(|it| it.id);
         let producers = idempotency.producers().filter(|_| self.holds(Needs::IDEMPOTENCY));
         let recorded = producers.flat_map(|(_, producer)| producer.messages()).map(|(_, id)| id);
-        let could_be_added = |&id: &Id| Id::MIN < id && id <= entries.last_id;
-        let ids = pending.chain(recorded).filter(could_be_added);
+        let ids = pending.chain(recorded).filter(|&id| could_be_added(id, entries));
         ids.filter(|&id| entries.get(id).is_none()).collect()
     }
 
@@ -102,10 +101,18 @@ impl Commands<'_> {
             self.words("IDMP-MAXSIZE").number(retention.messages).send()?;
         }
         for (name, producer) in stream.idempotency.producers() {
-            for (message, id) in producer.messages().filter(|it| it.1 <= stream.entries.last_id) {
+            // Only a file can hold others, and the command refuses them.
+            let is_possible = |&(message, id): &(&[u8], Id)| {
+                !name.is_empty() && !message.is_empty() && could_be_added(id, &stream.entries)
+            };
+            for (message, id) in producer.messages().filter(is_possible) {
                 self.start("XIDMPRECORD").arg(name).arg(message).id(id).send()?;
             }
         }
         Ok(())
     }
+}
+
+fn could_be_added(id: Id, entries: &Entries) -> bool {
+    Id::MIN < id && id <= entries.last_id
 }

@@ -2,7 +2,8 @@
 
 use super::compact::Item;
 use crate::config::Encodings;
-use crate::value::hash::{Entry, Hash, MAX_DEADLINE_MS};
+use crate::interop::wire::field_deadline;
+use crate::value::hash::{Entry, Hash};
 use crate::value::list::List;
 use crate::value::set::Set;
 use crate::value::sorted_set::SortedSet;
@@ -56,7 +57,7 @@ impl Elements {
             return Err(Malformed("the deadline of a hash field is out of range"));
         }
         // Valkey allows later ones.
-        self.deadlines.push(deadline_ms.map(|it| it.clamp(1, MAX_DEADLINE_MS)));
+        self.deadlines.push(deadline_ms.map(field_deadline));
         Ok(())
     }
 

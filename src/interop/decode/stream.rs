@@ -137,7 +137,6 @@ fn read_group(input: &mut &[u8], byte: u8, entries: &Entries) -> Checked<Group> 
             let id = binary_id(input)?;
             let unknown = Malformed("a consumer has an entry that is not pending for it");
             let (delivered_ms, deliveries) = unclaimed.remove(&id).ok_or(unknown)?;
-            let delivered_ms = owner.map_or(0, |_| delivered_ms);
             group.pending.put(Pending { id, owner, delivered_ms, deliveries });
             Ok(())
         })

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 
 pub use stream::has_disputed_element;
 
-use super::wire::{VALKEY_VERSION, type_byte};
+use super::wire::{VALKEY_VERSION, field_deadline, type_byte};
 use super::{Dialect, Needs, Unfit};
 use crate::value::hash::{HashView, PagedHash};
 use crate::value::list::PagedList;
@@ -137,20 +137,21 @@ impl<'a> Encoder<'a> {
 }
 
 fn write_hash(out: &mut impl Write, hash: HashView<'_>, byte: u8) -> io::Result<()> {
-    let earliest_ms = PagedHash::next_deadline_ms(hash).unwrap_or(0);
+    let earliest_ms = PagedHash::next_deadline_ms(hash).map_or(0, field_deadline);
     if byte == type_byte::REDIS_TIMED_HASH {
         out.time(Some(earliest_ms))?;
     }
     let fields = hash.at(0);
     out.count(fields.len())?;
     fields.iter().try_for_each(|entry| {
+        let deadline_ms = entry.deadline_ms.map(field_deadline);
         if byte == type_byte::REDIS_TIMED_HASH {
-            out.length(entry.deadline_ms.map_or(0, |it| it.saturating_sub(earliest_ms) + 1))?;
+            out.length(deadline_ms.map_or(0, |it| it.saturating_sub(earliest_ms) + 1))?;
         }
         out.string(entry.field)?;
         out.string(entry.value)?;
         if byte == type_byte::VALKEY_TIMED_HASH {
-            out.time(entry.deadline_ms)?;
+            out.time(deadline_ms)?;
         }
         Ok(())
     })

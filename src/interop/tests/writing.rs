@@ -143,3 +143,34 @@ fn function_payloads_read_back() {
     assert_eq!(dump::read_functions(&payload).unwrap(), libraries);
     assert!(dump::read_functions(&payload[1..]).is_err());
 }
+
+#[test]
+fn what_only_a_file_can_hold_is_written_as_servers_take_it() {
+    let (encodings, id) = (Encodings::default(), Id { ms: 1, seq: 0 });
+    let hash_with = |deadlines_ms: [u64; 2]| {
+        let mut hash = Hash::default();
+        for (field, deadline_ms) in [b"a", b"b"].into_iter().zip(deadlines_ms) {
+            hash.set(field, b"v", Expiry::Set(Some(deadline_ms)), &encodings);
+        }
+        Value::from(hash)
+    };
+    let written = |value: Value| {
+        let (mut payload, mut commands) = (Vec::new(), Vec::new());
+        dump::write(&mut payload, value.as_ref(), Family::Redis);
+        let emit = |command: &[u8]| std::io::Write::write_all(&mut commands, command);
+        CommandWriter::new(Dialect::Redis8).write(b"k", None, value.as_ref(), emit).unwrap();
+        (payload, commands)
+    };
+    assert_eq!(written(hash_with([0, 1 << 60])), written(hash_with([1, (1 << 46) - 1])));
+
+    let (mut stream, mut group) = (Stream::default(), Group::new(id, None));
+    let paged = stream.or_create();
+    paged.entries.append(id, &[b"field", b"value"], &encodings);
+    group.pending.put(Pending { id, owner: None, delivered_ms: 5, deliveries: 1 });
+    assert_eq!(group.pending.get(id).unwrap().delivered_ms, 0, "a released entry has no time");
+    for (producer, message, id) in [("p", "a", Id::MIN), ("p", "", id), ("", "b", id)] {
+        paged.idempotency.restore(producer.as_bytes(), message.as_bytes(), id, 0);
+    }
+    let mut replayer = Replayer::new(Keyspace::new(1, KeyHasher::new(0)), &Config::default());
+    replayer.apply(&written(stream.into()).1, 0, 0, 0).unwrap();
+}

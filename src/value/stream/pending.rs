@@ -117,7 +117,8 @@ impl PendingList {
     }
 
     /// Adds an entry or replaces the one with its id. Among those of its age it comes last.
-    pub fn put(&mut self, pending: Pending) {
+    pub fn put(&mut self, mut pending: Pending) {
+        pending.delivered_ms = pending.owner.map_or(0, |_| pending.delivered_ms);
         let old = self.find(pending.id);
         self.next_turn += 1;
         // Adding first keeps a list of one entry from being freed and made anew.
