@@ -11,6 +11,7 @@ use super::{Decoder, Dialect, Needs, RawValue, Uncarried, Unfit, Version};
 use crate::config::Family;
 use crate::value::{Malformed, ValueRef};
 
+const OLDEST_VERSION: u16 = 9;
 const FIRST_VERSION_WITH_FUNCTIONS: u16 = 10;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -80,11 +81,26 @@ fn open(payload: &[u8]) -> Option<(&[u8], Version)> {
 /// Whether a payload that `read` took is one that every server takes, as it is.
 #[inline]
 pub fn suits_all_servers(payload: &[u8]) -> bool {
+    let is_oldest = |(summed, &sum): (&[u8], _)| {
+        summed.ends_with(&OLDEST_VERSION.to_le_bytes()) && sum != [0; 8]
+    };
+    plain_body(payload).is_some() && payload.split_last_chunk().is_some_and(is_oldest)
+}
+
+/// Like `write`, for a `value` that `read` found in `payload`. It keeps any body that all servers
+/// take, which is quicker, and shorter if that is compressed.
+pub fn write_again(out: &mut Vec<u8>, payload: &[u8], value: ValueRef<'_>, family: Family) {
+    let Some(body) = plain_body(payload) else { return write(out, value, family) };
+    let start = out.len();
+    out.extend_from_slice(body);
+    seal(out, start, OLDEST_VERSION);
+}
+
+#[inline]
+fn plain_body(payload: &[u8]) -> Option<&[u8]> {
     use wire::type_byte::*;
-    let [STRING | LIST | SET | HASH | SORTED_SET, ..] = payload else { return false };
-    payload
-        .split_last_chunk()
-        .is_some_and(|(summed, &sum)| summed.ends_with(&[9, 0]) && sum != [0; 8])
+    let (body, _footer) = payload.split_last_chunk::<10>()?;
+    matches!(body, [STRING | LIST | SET | HASH | SORTED_SET, ..]).then_some(body)
 }
 
 /// The value in a payload of either family, checked in full. It is never an empty collection.

@@ -200,10 +200,21 @@ impl Keyspace {
     }
 
     /// Visits the live ones among about `count` keys, and returns the next cursor, or 0 at the end.
-    pub fn scan<'a>(&'a self, cursor: u64, count: usize, mut visit: impl FnMut(&'a Entry)) -> u64 {
+    pub fn scan<'a>(&'a self, cursor: u64, count: usize, visit: impl FnMut(&'a Entry)) -> u64 {
+        self.scan_where(cursor, count, |_| true, visit)
+    }
+
+    /// Like `scan`, and quicker over the keys whose names are not wanted.
+    pub fn scan_where<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        is_wanted: impl Fn(&[u8]) -> bool,
+        mut visit: impl FnMut(&'a Entry),
+    ) -> u64 {
         self.pending.read_everything();
         self.table().scan(cursor, count, |entry| {
-            if self.is_visible(entry) {
+            if is_wanted(entry.key()) && self.is_visible(entry) {
                 visit(entry);
             }
         })

@@ -11,7 +11,7 @@ use super::usage::{Stamp, UNUSED};
 /// Room after the last home slot, since probing does not wrap around.
 const TAIL_SLOTS: usize = 16;
 
-const PREFETCH_AHEAD: usize = 16;
+pub const PREFETCH_AHEAD: usize = 16;
 
 /// Aligned so that finding a slot reads one cache line of it.
 #[repr(align(64))]

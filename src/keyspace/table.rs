@@ -4,7 +4,7 @@ use super::capture::TableCapture;
 use super::entry::Entry;
 use super::hash::{KeyHash, KeyHasher, PARTITIONS};
 use super::partition::{Footprint, Partition, Totals};
-use super::segment::Segment;
+use super::segment::{PREFETCH_AHEAD, Segment};
 use super::usage::Stamp;
 
 #[derive(Default)]
@@ -110,12 +110,14 @@ impl Table {
         while let Some(position) = next {
             let Some(segment) = self.segment(position) else { break };
             let entries = segment.iter_from(position.tag());
-            entries.clone().take(count.saturating_sub(visited)).for_each(Entry::prefetch);
+            let mut upcoming = entries.clone().take(count.saturating_sub(visited));
+            upcoming.by_ref().take(PREFETCH_AHEAD).for_each(Entry::prefetch_key);
             let mut last_tag = None;
             for entry in entries {
                 if visited >= count && last_tag != Some(entry.tag()) {
                     return position.with_tag(entry.tag()).cursor();
                 }
+                upcoming.next().inspect(|entry| entry.prefetch_key());
                 last_tag = Some(entry.tag());
                 visited += 1;
                 visit(entry);

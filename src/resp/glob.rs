@@ -30,6 +30,7 @@ pub fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
 }
 
 /// Consumes the part of `pattern` that stands for one byte, and tells whether `byte` fits it.
+#[inline(always)]
 fn take_element(pattern: &mut &[u8], byte: u8) -> bool {
     let fits;
     (fits, *pattern) = match *pattern {

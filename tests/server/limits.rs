@@ -42,6 +42,19 @@ fn a_request_that_repeats_a_large_value_is_refused() {
 }
 
 #[test]
+fn a_set_that_is_named_many_times_takes_memory_once() {
+    let (_server, mut client) = capped();
+    let members = |count| (0..count).map(|number| format!(" m{number}")).collect::<String>();
+    for (key, count) in [("all", 9000), ("most", 8000), ("few", 128)] {
+        client.ok(&format!("SADD {key}{}", members(count)));
+    }
+    let mut call = |head: &[&str], key, times| client.call(&[head, &vec![key; times]].concat());
+    assert_eq!(call(&["SDIFF", "all"], "most", 100_000).items().len(), 1000);
+    assert_eq!(call(&["SDIFF", "all"], "all", 100).items().len(), 0);
+    assert_eq!(call(&["SINTERCARD", "1000000"], "few", 1_000_000).integer(), 128);
+}
+
+#[test]
 fn a_transaction_runs_to_its_end_though_a_reply_does_not_fit() {
     let (_server, mut client) = capped();
     let mget = format!("MGET{}", " large".repeat(100));

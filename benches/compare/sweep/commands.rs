@@ -12,8 +12,9 @@ use crate::request::{Batch, Items, ROUND_SEPARATOR, Source};
 use crate::support::certificates::Authority;
 use crate::support::{Client, Program, Server};
 
-/// A case in which Perdure looks slower is measured again, for this many windows.
+/// A case that either side might have won is measured again, for this many windows.
 const SECOND_LOOK_WINDOWS: u32 = 3;
+const CLEAR_LEAD: f64 = 1.25;
 
 struct Contender<'a> {
     server: Server,
@@ -45,7 +46,9 @@ pub fn measure(group: &Group, options: &Options, results: &mut Results) {
         }
         for case in cases {
             let mut row = compare(&mut contenders, group, case, window);
-            if row.lead(options.by_cpu).is_some_and(|lead| lead < 1.0) && group.window.is_none() {
+            if row.lead(options.by_cpu).is_some_and(|lead| lead < CLEAR_LEAD)
+                && group.window.is_none()
+            {
                 row = compare(&mut contenders, group, case, window * SECOND_LOOK_WINDOWS);
             }
             results.add(row);
@@ -93,10 +96,18 @@ pub fn fill(server: &Server, round: &str, items: u32) {
 
 fn compare(contenders: &mut [Contender], group: &Group, case: &Case, window: Duration) -> Row {
     let mut row = Row::new(&group.title, case.name(), case.pipeline > 1);
-    for contender in contenders {
+    for (round, contender) in rounds(contenders, &case.round).iter().zip(contenders) {
         let program = contender.server.program();
-        match contender.measure(case, window) {
-            Ok(measured) => row.offer(program, measured),
+        match contender.measure(case, round, window) {
+            Ok(measured) => {
+                let wants_rewrites = group.settings.iter().any(|it| it.0.starts_with("auto-aof"));
+                assert!(
+                    !wants_rewrites || measured.rewrites > 0,
+                    "{} made no rewrite",
+                    program.name()
+                );
+                row.offer(program, measured);
+            }
             // Each peer lacks a few commands that the other has.
             Err(error) => assert!(program != Program::Perdure, "{}: {error}", case.text),
         }
@@ -104,14 +115,32 @@ fn compare(contenders: &mut [Contender], group: &Group, case: &Case, window: Dur
     row
 }
 
+/// Each server's round, with its own payload in place of `{dump:key}` or `{foreign:key}`. For the
+/// latter, Perdure gets the first peer's.
+fn rounds(contenders: &mut [Contender], round: &str) -> Vec<String> {
+    let foreign = round.split_once("{foreign:");
+    let Some((head, rest)) = foreign.or(round.split_once("{dump:")) else {
+        return vec![round.into(); contenders.len()];
+    };
+    let (key, tail) = rest.split_once('}').expect("a closing brace");
+    let with_own_payload = |contender: &mut Contender| {
+        format!("{head}{{0x{}}}{tail}", hex::encode(contender.client.call(&["DUMP", key]).bytes()))
+    };
+    let mut rounds: Vec<_> = contenders.iter_mut().map(with_own_payload).collect();
+    if foreign.is_some() && rounds.len() > 1 && contenders[0].server.program() == Program::Perdure {
+        rounds[0] = rounds[1].clone();
+    }
+    rounds
+}
+
 impl Contender<'_> {
-    fn measure(&mut self, case: &Case, window: Duration) -> Result<Measured, String> {
-        let (round, items) = (self.with_payloads(&case.round), Items::Scattered(case.items));
+    fn measure(&mut self, case: &Case, round: &str, window: Duration) -> Result<Measured, String> {
+        let items = Items::Scattered(case.items);
         let (connections, pipeline, warm_up) = (case.connections, case.pipeline, window / 4);
         let start = Instant::now();
-        self.try_once(&round, items)?;
+        self.try_once(round, items)?;
         let is_warm = start.elapsed() > warm_up;
-        let traffic = Traffic { commands: &[&round], items, connections, pipeline, rate: None };
+        let traffic = Traffic { commands: &[round], items, connections, pipeline, rate: None };
         let mut load = Load::over(|| self.connect(), &[traffic]);
         load.expects_nulls = case.expects_nulls;
         if !is_warm {
@@ -125,7 +154,7 @@ impl Contender<'_> {
         let served = load.burst(window);
         let (elapsed, own) = (start.elapsed(), machine::thread_cpu_time() - own_before);
         let (cpu_seconds, modes) =
-            (machine::cpu_seconds(self.server.pid()) - cpu_before, self.seconds_by_mode());
+            (self.settled_cpu_seconds() - cpu_before, self.seconds_by_mode());
         let (requests, [user, kernel]) =
             (served.requests as f64, [0, 1].map(|at| modes[at] - modes_before[at]));
         let measured = Measured {
@@ -153,11 +182,18 @@ impl Contender<'_> {
         info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.parse().ok())
     }
 
-    /// Puts this server's own payload for a key in place of `{dump:key}`.
-    fn with_payloads(&mut self, round: &str) -> String {
-        let Some((head, rest)) = round.split_once("{dump:") else { return round.into() };
-        let (key, tail) = rest.split_once('}').expect("a closing brace");
-        format!("{head}{{0x{}}}{tail}", hex::encode(self.client.call(&["DUMP", key]).bytes()))
+    /// The processor time used so far, once the work that the server put off is done. That would
+    /// otherwise take the next server's time.
+    fn settled_cpu_seconds(&self) -> f64 {
+        const STEP: Duration = Duration::from_millis(1);
+        let mut before = machine::cpu_seconds(self.server.pid());
+        loop {
+            std::thread::sleep(STEP);
+            let now = machine::cpu_seconds(self.server.pid());
+            if now - std::mem::replace(&mut before, now) < STEP.as_secs_f64() / 4.0 {
+                return now;
+            }
+        }
     }
 
     fn try_once(&mut self, round: &str, items: Items) -> Result<(), String> {

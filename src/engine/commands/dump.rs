@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use crate::config::{Encodings, Family};
+use crate::config::Encodings;
 use crate::engine::args::{self, Options};
 use crate::engine::{Args, Call, Command, Error, Outcome};
 use crate::interop::Decoder;
@@ -21,10 +21,10 @@ thread_local! {
     static DECODER: RefCell<Decoder> = RefCell::new(Decoder::new(&Encodings::default()));
 }
 
-/// Lends `value`'s payload, as DUMP gives it, to `take`.
-fn with_payload(value: ValueRef<'_>, family: Family, take: impl FnOnce(&[u8])) {
+/// Lends the payload that `write` makes to `take`.
+fn with_payload(write: impl FnOnce(&mut Vec<u8>), take: impl FnOnce(&[u8])) {
     PAYLOAD.with_borrow_mut(|payload| {
-        dump::write(payload, value, family);
+        write(payload);
         take(payload);
         payload.clear();
         payload.shrink_to(MAX_KEPT_BYTES);
@@ -40,7 +40,8 @@ fn dump(call: &mut Call, args: Args) -> Outcome {
     let has_expired_fields = value.next_deadline_ms().is_some_and(|next_ms| next_ms < expiry_ms);
     let live = has_expired_fields.then(|| value.to_value().remove_expired(expiry_ms, usize::MAX).0);
     let value = live.as_ref().map_or(value, Value::as_ref);
-    with_payload(value, call.config.dialect, |payload| call.reply.bulk(payload));
+    let family = call.config.dialect;
+    with_payload(|out| dump::write(out, value, family), |payload| call.reply.bulk(payload));
     Ok(())
 }
 
@@ -76,7 +77,7 @@ fn restore_options(options: Args) -> Result<RestoreOptions, Error> {
 
 /// `RESTORE key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds | FREQ frequency]`
 ///
-/// If a replica might refuse the payload that came, it is logged with the one that DUMP would give.
+/// If a replica might refuse the payload that came, it is logged with one of the oldest version that fits.
 fn restore(call: &mut Call, args: Args) -> Outcome {
     let (key, options) = (args[1], restore_options(&args[4..])?);
     if !options.replace && call.db.lookup(key).is_some() {
@@ -123,7 +124,7 @@ fn store(call: &mut Call, args: Args, deadline_ms: Option<u64>, value: ValueRef<
     if call.is_replay() {
         return;
     }
-    let max_bytes = call.config.proto_max_bulk_len;
+    let (max_bytes, family) = (call.config.proto_max_bulk_len, call.config.dialect);
     let mut log = |payload: &[u8]| {
         // What came compressed may have grown past the size that an argument can have.
         let payload = if payload.len() > max_bytes { args[3] } else { payload };
@@ -132,7 +133,9 @@ fn store(call: &mut Call, args: Args, deadline_ms: Option<u64>, value: ValueRef<
         effect.arg("REPLACE").args(deadline_ms.map(|_| "ABSTTL"));
     };
     match args {
-        _ if !dump::suits_all_servers(args[3]) => with_payload(value, call.config.dialect, log),
+        _ if !dump::suits_all_servers(args[3]) => {
+            with_payload(|out| dump::write_again(out, args[3], value, family), log);
+        }
         [_, _, b"0", _, b"REPLACE"] => {}
         _ => log(args[3]),
     }

@@ -46,6 +46,7 @@ fn gather(bytes: u64) -> u64 {
 const BLOCK_WORDS: usize = 32;
 const BLOCK_BYTES: usize = BLOCK_WORDS * 6;
 
+#[multiversion::multiversion(targets("x86_64+avx2+popcnt"))]
 pub fn pack(registers: &[u8; REGISTERS], body: &mut [u8]) {
     let blocks = registers.as_chunks::<8>().0.as_chunks::<BLOCK_WORDS>().0;
     let mut words = [0; BLOCK_WORDS];
@@ -60,6 +61,7 @@ pub fn pack(registers: &[u8; REGISTERS], body: &mut [u8]) {
 }
 
 /// Raises each of `registers` to its value in `body`.
+#[multiversion::multiversion(targets("x86_64+avx2+popcnt"))]
 pub fn raise_all(body: &[u8], registers: &mut [u8; REGISTERS]) {
     let blocks = registers.as_chunks_mut::<{ BLOCK_WORDS * 8 }>().0;
     let mut words = [[0; 8]; BLOCK_WORDS];

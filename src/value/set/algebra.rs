@@ -33,7 +33,7 @@ impl<'a> Index<'a> {
     }
 
     fn of_all(sets: &[SetView<'a>]) -> Self {
-        let mut members = AHashSet::with_capacity(total_len(sets));
+        let mut members = AHashSet::with_capacity(largest_len(sets));
         sets.iter().for_each(|set| members.extend(set.iter()));
         Self::Built(members)
     }
@@ -46,6 +46,10 @@ impl<'a> Index<'a> {
             Self::Own(set) => set.contains(member),
         }
     }
+}
+
+fn largest_len(sets: &[SetView]) -> usize {
+    sets.iter().map(|set| set.len()).max().unwrap_or(0)
 }
 
 fn total_len(sets: &[SetView]) -> usize {
@@ -131,6 +135,6 @@ pub fn union<'a>(sets: &[SetView<'a>]) -> Vec<Member<'a>> {
         first.iter().chain(difference(&[second, first])).for_each(|member| members.push(member));
         return members;
     }
-    let mut seen = AHashSet::with_capacity(sets.iter().map(|set| set.len()).max().unwrap_or(0));
+    let mut seen = AHashSet::with_capacity(largest_len(sets));
     sets.iter().flat_map(|set| set.iter()).filter(|&member| seen.insert(member)).collect()
 }

@@ -55,8 +55,9 @@ impl StrView<'_> {
     }
 }
 
-/// Fifteen words are first added bit by bit, which leaves four to count. That matters where the
-/// build may not assume an instruction for counting. The loop over the columns suits vector units.
+/// Fifteen words are first added bit by bit, which leaves four to count. That matters on a
+/// processor with no instruction for counting. The loop over the columns suits vector units.
+#[multiversion::multiversion(targets("x86_64+avx2+popcnt"))]
 fn ones_in_bytes(bytes: &[u8]) -> u64 {
     const COLUMNS: usize = 16;
     let count = |word: u64| u64::from(word.count_ones());

@@ -7,11 +7,10 @@ use crate::resp::glob;
 pub fn keys(call: &mut Call, args: Args) -> Outcome {
     let pattern = pattern(args[1])?;
     let (start, mut len) = (call.reply.start(), 0);
-    call.db.scan(0, usize::MAX, |entry| {
-        if pattern == b"*" || glob::matches(pattern, entry.key()) {
-            call.reply.bulk(entry.key());
-            len += 1;
-        }
+    let is_wanted = |key: &[u8]| pattern == b"*" || glob::matches(pattern, key);
+    call.db.scan_where(0, usize::MAX, is_wanted, |entry| {
+        call.reply.bulk(entry.key());
+        len += 1;
     });
     call.reply.finish(start, |reply| reply.array(len));
     Ok(())
@@ -22,10 +21,11 @@ pub fn scan(call: &mut Call, args: Args) -> Outcome {
     let (cursor, scan) = (Scan::cursor(args[1])?, Scan::parse(&args[2..], ScanOf::Keys)?);
     Scan::reply(call.reply, |reply| {
         let mut len = 0;
-        let cursor = call.db.scan(cursor, scan.count, |entry| {
+        let is_wanted = |key: &[u8]| scan.matches(key);
+        let cursor = call.db.scan_where(cursor, scan.count, is_wanted, |entry| {
             let is_type =
                 |name: &[u8]| name.eq_ignore_ascii_case(entry.value().kind().name().as_bytes());
-            if scan.matches(entry.key()) && scan.type_name.is_none_or(is_type) {
+            if scan.type_name.is_none_or(is_type) {
                 reply.bulk(entry.key());
                 len += 1;
             }

@@ -1,5 +1,6 @@
 //! Intersections, unions and differences.
 
+use ahash::AHashSet;
 use smallvec::SmallVec;
 
 use super::members::reply_with_set;
@@ -64,8 +65,17 @@ pub fn sintercard(call: &mut Call, args: Args) -> Outcome {
     Ok(())
 }
 
+/// Working with a set takes memory, so among many keys those after the first count only once.
 fn read_all<'a>(db: &'a Keyspace, keys: Args) -> Result<SmallVec<[SetView<'a>; 4]>, Error> {
-    keys.iter().map(|key| read(db, key)).collect()
+    const FEW_KEYS: usize = 8;
+    let (mut sets, mut seen) = (SmallVec::new(), (keys.len() > FEW_KEYS).then(AHashSet::new));
+    for key in keys {
+        let set = read(db, key)?;
+        if sets.is_empty() || seen.as_mut().is_none_or(|seen| seen.insert(key)) {
+            sets.push(set);
+        }
+    }
+    Ok(sets)
 }
 
 fn reply_with_members<'a>(reply: &mut Reply, members: impl Iterator<Item = Member<'a>>) {
