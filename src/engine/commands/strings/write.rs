@@ -92,8 +92,13 @@ fn pairs<'a>(call: &Call, args: Args<'a>) -> Result<&'a [[&'a [u8]; 2]], Error> 
 }
 
 pub fn mset(call: &mut Call, args: Args) -> Outcome {
-    for [key, value] in pairs(call, args)? {
-        store(call.db, key, value, Expiry::Clear);
+    const PREFETCHED_KEYS: usize = 32;
+    for (index, pairs) in pairs(call, args)?.chunks(PREFETCHED_KEYS).enumerate() {
+        // The first were loaded with the rest of their batch.
+        if index > 0 {
+            call.db.prefetch(pairs.iter().map(|[key, _]| *key));
+        }
+        pairs.iter().for_each(|[key, value]| store(call.db, key, value, Expiry::Clear));
     }
     call.reply.ok();
     Ok(())
