@@ -45,11 +45,12 @@ pub struct Migrate {
     cutover: bool,
     /// How long the source's writes stay paused after a cutover
     #[arg(long, value_name = "SECONDS", default_value_t = 600, requires = "cutover")]
+    #[arg(value_parser = clap::value_parser!(u32).range(10..))]
     pause: u32,
     /// Change nothing, and report what the target could not hold
     #[arg(long)]
     dry_run: bool,
-    /// First delete the target's keys and libraries, as far as the filters cover them
+    /// First delete the target's keys that the filters cover, and without filters its libraries
     #[arg(long)]
     replace: bool,
     /// Keep the target's keys and libraries, unless the source has the same names

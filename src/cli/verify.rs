@@ -68,7 +68,7 @@ impl Verify {
             fixes: self.fix,
             skips_unsupported: self.skip_unsupported,
             ignores_extra: self.merge,
-            is_cutover: false,
+            fence: None,
         };
         let a = self.past.locate(&self.a.into())?;
         let a = if self.fix { a.rereadable()? } else { a };

@@ -6,7 +6,7 @@ use super::target::Target;
 use super::{Existing, Job};
 use crate::transfer::client::Response;
 use crate::transfer::{
-    Item, Link, LiveServer, Server, Shown, TransferError, counted, info_field, is_bookkeeping,
+    Link, LiveServer, Server, ServerUrl, Shown, TransferError, counted, info_field, is_bookkeeping,
     library_name,
 };
 
@@ -37,8 +37,9 @@ impl Job<'_> {
             (Some(record), _) => {
                 return refuse(format!(
                     "{server} holds an unfinished migration of {}. Run that one again to finish it, \
-                     or give --replace.",
-                    Shown(record.job.as_bytes())
+                     or {}.",
+                    Shown(record.job.as_bytes()),
+                    self.options.way_to_start_anew()
                 ));
             }
             (None, _) if self.has_claimed.get() => {
@@ -47,16 +48,8 @@ impl Job<'_> {
                      it, or the server has lost data. Check with perdure verify."
                 ));
             }
-            (None, existing) => match self.data_in(&mut server)? {
-                None => Found::Nothing,
-                Some(data) if existing == Existing::Refuse => {
-                    return refuse(format!(
-                        "{server} already holds {data}. Nothing was changed. Give --replace to \
-                         delete what is there, or --merge to keep what the source does not have."
-                    ));
-                }
-                Some(_) => Found::Data,
-            },
+            (None, _) if self.has_admissible_data(&mut server)? => Found::Data,
+            (None, _) => Found::Nothing,
         };
         Ok((server, found))
     }
@@ -106,6 +99,17 @@ impl Job<'_> {
         Ok(())
     }
 
+    /// Tells whether the target has data, and fails if the options do not allow for that.
+    fn has_admissible_data(&self, server: &mut LiveServer) -> Result<bool, TransferError> {
+        match self.data_in(server)? {
+            Some(data) if self.options.existing == Existing::Refuse => refuse(format!(
+                "{server} already holds {data}. Nothing was changed. Give --replace to delete what \
+                 is there, or --merge to keep what the source does not have."
+            )),
+            data => Ok(data.is_some()),
+        }
+    }
+
     fn data_in(&self, server: &mut LiveServer) -> Result<Option<String>, TransferError> {
         let counts = ask::key_counts(server.reader(0)?)?;
         for &(db, _) in &counts {
@@ -136,7 +140,11 @@ impl Job<'_> {
         let (earlier, job) = (read_record(&mut server)?, self.description());
         let record = match (found, earlier) {
             (Found::ThisJob, Some(record)) if record.job == job => record,
-            (Found::Nothing | Found::Data, None) => self.begin(&mut server, Record::default())?,
+            (Found::Nothing | Found::Data, None) => {
+                // The source may have kept this run waiting for long.
+                self.has_admissible_data(&mut server)?;
+                self.begin(&mut server, Record::default())?
+            }
             (Found::Data, Some(record)) if self.options.existing == Existing::Replace => self
                 .begin(&mut server, Record { deadlines: record.deadlines, ..Record::default() })?,
             _ => return refuse(format!("another run has taken over {server}.")),
@@ -150,9 +158,7 @@ impl Job<'_> {
 
     /// Leaves what it queues to the batch that stores the new record.
     fn begin(&self, server: &mut LiveServer, mut record: Record) -> Result<Record, TransferError> {
-        if self.options.existing == Existing::Replace
-            && self.options.filter.passes(Item::Library(&[]))
-        {
+        if self.options.existing == Existing::Replace && self.options.filter.passes_all() {
             record.libraries =
                 server.libraries()?.iter().flat_map(|code| library_name(code)).collect();
         }
@@ -161,6 +167,12 @@ impl Job<'_> {
         }
         Ok(record)
     }
+}
+
+/// False too if that cannot be found out.
+pub fn is_claimed_by(target: &ServerUrl, run: &str) -> bool {
+    let record = LiveServer::connect(target).and_then(|mut server| read_record(&mut server));
+    matches!(record, Ok(Some(record)) if record.run == run)
 }
 
 fn is_running_here(process_id: &str) -> bool {
@@ -174,7 +186,7 @@ fn read_record(server: &mut LiveServer) -> Result<Option<Record>, TransferError>
             .map_err(|_| {
                 TransferError::Refused(format!(
                     "{server} has a record of a migration that this version cannot read. \
-                 Finish that one, or delete the key {} and give --replace.",
+                     Finish that one, or delete the key {}.",
                     Shown(RECORD_KEY)
                 ))
             }),

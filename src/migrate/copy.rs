@@ -15,7 +15,7 @@ use crate::interop::{Event, RdbReader};
 use crate::log::Position;
 use crate::resp::number::parse_i64;
 use crate::snapshot::Snapshot;
-use crate::transfer::{Counts, Item, Key, Location, Progress, Sink, TransferError};
+use crate::transfer::{Counts, Item, Key, Location, Progress, Sink, TransferError, now_ms};
 
 const WAIT: Duration = Duration::from_millis(50);
 
@@ -26,6 +26,7 @@ pub struct Copier<'a, 'b> {
     read_keys: u64,
     counts: Counts,
     libraries: Vec<Vec<u8>>,
+    expired_before_ms: u64,
     /// When the first key was written.
     start: Option<Instant>,
 }
@@ -65,7 +66,17 @@ impl<'a, 'b> Copier<'a, 'b> {
         target.deadlines.hold(target.is_followed);
         meter.count_keys(0, expected_keys);
         let (counts, libraries) = Default::default();
-        Ok(Self { target, meter, expected_keys, read_keys: 0, counts, libraries, start: None })
+        let expired_before_ms = if target.is_followed { 0 } else { now_ms() };
+        Ok(Self {
+            target,
+            meter,
+            expired_before_ms,
+            expected_keys,
+            read_keys: 0,
+            counts,
+            libraries,
+            start: None,
+        })
     }
 
     /// Copies the snapshot that a feed has announced. Returns where its stream begins.
@@ -183,7 +194,9 @@ impl Sink for Copier<'_, '_> {
             self.tick()?;
         }
         self.read_keys += 1;
-        if options.passes(item) && self.target.put(item)? {
+        // Without a stream nothing can renew it, and it must not displace a key of the target's.
+        let is_over = matches!(item, Item::Key(key) if key.has_expired(self.expired_before_ms));
+        if !is_over && options.passes(item) && self.target.put(item)? {
             self.counts.keys += 1;
             options.keys_per_second.map_or(Ok(()), |rate| self.keep_to_rate(rate))?;
         }

@@ -30,7 +30,9 @@ use status::Meter;
 pub use status::{Ending, Event, Migrated};
 
 use crate::log::random_bytes;
-use crate::transfer::{DbMap, Filter, Item, Location, ServerUrl, TransferError, is_bookkeeping};
+use crate::transfer::{
+    DbMap, Filter, Item, Location, ServerUrl, Shown, TransferError, is_bookkeeping,
+};
 
 pub struct Options {
     /// Chooses by database and name, not by type.
@@ -86,6 +88,15 @@ pub fn migrate(
 }
 
 impl Options {
+    /// `--replace` would delete what a merge is meant to keep.
+    fn way_to_start_anew(&self) -> String {
+        let first = format!("delete the target's key {}", Shown(record::RECORD_KEY));
+        match self.existing {
+            Existing::Merge => format!("{first}, and run this command again"),
+            _ => format!("{first} and give --replace, which deletes the target's data"),
+        }
+    }
+
     #[inline]
     fn passes(&self, item: Item<'_>) -> bool {
         self.filter.passes(item) && !matches!(item, Item::Key(key) if is_bookkeeping(key.name))

@@ -48,7 +48,7 @@ impl Job<'_> {
         loop {
             let (start, refused) = (Instant::now(), run.refused.len());
             let Err(error) = self.attempt(run) else { return Ok(()) };
-            if self.meter.is_interrupted() {
+            if self.meter.is_interrupted() && run.done.outcome != Ending::CutOver {
                 run.done.outcome = Ending::Stopped;
                 return Ok(());
             }
@@ -99,6 +99,9 @@ impl Job<'_> {
         let fits =
             target.record.layout == source.layout() && places.len() == source.primaries.len();
         match self.ask_for_streams(source, &places.filter(|_| fits).collect::<Vec<_>>())? {
+            Streams::Forbidden(reply) if fits => Err(TransferError::Refused(format!(
+                "{source} no longer allows PSYNC ({reply}). Allow it again, so that the copy can go on."
+            ))),
             Streams::Forbidden(reply) => {
                 self.scan(LiveServer::connect(self.target)?, found, &reply, run)
             }
@@ -148,8 +151,17 @@ impl Job<'_> {
                 (self.copy_snapshots(source, started, &mut target, is_again, run)?, false)
             }
             Streams::Continued(continued) => {
-                let places = target.record.places.iter_mut().zip(&continued);
-                places.for_each(|(place, (_, history))| place.history = history.0);
+                let mut is_astray = false;
+                for (place, (_, history)) in target.record.places.iter_mut().zip(&continued) {
+                    let has_branched =
+                        std::mem::replace(&mut place.history, history.0) != history.0;
+                    is_astray |= has_branched && place.doubt_until > place.offset;
+                }
+                if is_astray {
+                    target.give_up_places()?;
+                    let reason = "the source may have lost writes that the target has";
+                    return Err(TransferError::Lost(reason.into()));
+                }
                 (continued.into_iter().map(|(feed, _)| feed).collect(), true)
             }
             Streams::Forbidden(_) => unreachable!("the caller scans instead"),
@@ -162,26 +174,17 @@ impl Job<'_> {
         if is_resumed {
             follower.resume()?;
         }
-        let pause = match self.options.cutover {
-            Some(length) => self.cut_over(source, &mut follower, length, &mut run.done).map(Some),
+        let outcome = match self.options.cutover {
+            Some(length) => self.cut_over(source, &mut follower, length, &mut run.done),
             None if self.options.follows => Err(follower.follow()),
-            None => self.conclude(&mut follower, &mut run.done).map(|()| None),
+            None => self.conclude(&mut follower, &mut run.done),
         };
         drop(follower);
-        if let Some(command) = target.server.refused_command.take() {
-            run.refused.insert(command);
+        run.refused.extend(target.server.refused_command.take());
+        if outcome.is_ok() || self.meter.is_interrupted() {
+            target.losses.tell(&mut run.done);
         }
-        if self.meter.is_interrupted() {
-            std::mem::take(&mut target.losses).tell(&mut run.done);
-        }
-        let pause = pause?;
-        target.finish()?;
-        target.losses.tell(&mut run.done);
-        if let Some(pause) = pause {
-            pause.keep();
-            run.done.outcome = Ending::CutOver;
-        }
-        Ok(())
+        outcome
     }
 
     fn copy_snapshots(
@@ -202,8 +205,9 @@ impl Job<'_> {
             if has_restarted && !may_empty && keys.saturating_mul(10) < target.count_own_keys()? {
                 return Err(TransferError::Refused(format!(
                     "{source} has come back with only {}, so the target keeps what it has. If that \
-                     is right, run this command with --replace.",
-                    counted(keys, "key")
+                     is right, {}.",
+                    counted(keys, "key"),
+                    self.options.way_to_start_anew()
                 )));
             }
             let reason = match target.record.places.is_empty() {
@@ -241,9 +245,9 @@ impl Job<'_> {
             done.notes.push(format!(
                 "The source was too busy for the copy to end at one moment: it lacks the latest writes, \
                  and {keys} came later than the rest. Use --cutover for an exact copy."
-            ));
+));
         }
-        Ok(())
+        follower.target().finish()
     }
 }
 

@@ -49,7 +49,7 @@ pub struct Status {
 /// Counts, tells a listener now and then, and notices an interruption.
 pub struct Meter<'a> {
     listener: &'a dyn Fn(&Event),
-    is_interrupted: &'a AtomicBool,
+    pub is_interrupted: &'a AtomicBool,
     state: RefCell<Metered>,
 }
 

@@ -57,8 +57,15 @@ impl Link {
 }
 
 pub fn failure(name: &str, error: &ClientError) -> TransferError {
-    const PASSING: [&str; 6] =
-        ["LOADING", "BUSY ", "MASTERDOWN", "NOMASTERLINK", "CLUSTERDOWN", "TRYAGAIN"];
+    const PASSING: [&str; 7] = [
+        "LOADING",
+        "BUSY ",
+        "MASTERDOWN",
+        "NOMASTERLINK",
+        "CLUSTERDOWN",
+        "TRYAGAIN",
+        "ERR max number",
+    ];
     let message = format!("cannot use {name}: {error}{}", error.advice());
     match error {
         ClientError::Refused(reply) if !PASSING.iter().any(|code| reply.starts_with(code)) => {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::replication::{content, has_any, is_extreme, launch};
 use crate::support::Program::{Perdure, Redis, Redis62, Redis72, Valkey};
-use crate::support::migration::{Load, Migration, migrate};
+use crate::support::migration::{Load, Migration, assert_same_content, counting, migrate, moments};
 use crate::support::tool::{FIELD_DEADLINE, LIBRARY, write_sample};
 use crate::support::verifying::{assert_equal, url, write_huge};
 use crate::support::{Content, Program, Server, from_env, now_ms};
@@ -191,4 +191,98 @@ fn a_slow_copy_does_not_fill_the_sources_buffer_for_replicas() {
     }
     following.wait_for_a_write(&source, &target);
     assert_eq!((target.client().ok("GET count").text(), source.syncs()), ("64".into(), (1, 0)));
+}
+
+#[test]
+fn kills_between_real_servers_lose_no_write_and_leave_exact_deadlines() {
+    let (source, target, mut wait) = (start(Redis), start(Valkey), moments());
+    let renewing = Load::start(&source, |client, round| {
+        let (key, field) = (format!("timed:{}", round % 30), round % 200);
+        client.try_pipeline(&[
+            format!("INCR {key}"),
+            format!("PEXPIRE {key} 600000"),
+            format!("HSETEX fields PX 600000 FIELDS 1 f{field} {round}"),
+        ])?;
+        sleep(Duration::from_millis(1));
+        Ok(())
+    });
+    let load = counting(&source);
+    renewing.wait_for_rounds(200);
+    Migration::start(&source, &target, "--follow").wait_for("Catching up");
+    for _ in 0..12 {
+        let mut following = Migration::start(&source, &target, "--follow");
+        following.wait_for("Going on");
+        wait(100);
+    }
+    let _ = [renewing, load].map(Load::stop);
+    migrate(&source, &target, "").exits(0);
+    assert_eq!(source.syncs().0, 1);
+    assert_same_content(&source, &target);
+}
+
+/// Here no cutover can repair anything, so the reads that a source does not replicate are avoided.
+#[test]
+fn the_commands_of_consumer_groups_arrive_without_any_repair() {
+    let (source, target) = (start(Redis), start(Redis));
+    let mut following = Migration::start(&source, &target, "--follow");
+    following.wait_for("In step");
+    let (mut client, mut workload) =
+        (source.client(), Workload::of(&["streams"], Dialect::Redis, 1, Deadlines::Far));
+    for command in workload.filling(2500, now_ms()) {
+        let texts: Vec<_> = command.args.iter().map(|it| String::from_utf8_lossy(it)).collect();
+        let named = |start: &'static str| texts.iter().filter(move |it| it.starts_with(start));
+        let reads = has_any(&command, &["XREADGROUP"]);
+        // `IDMPAUTO` has the whole stream copied, which would hide a fault.
+        if (reads && named(">").count() != named("stream").count())
+            || has_any(&command, &["IDMPAUTO"])
+        {
+            continue;
+        }
+        if reads || has_any(&command, &["XCLAIM", "XAUTOCLAIM"]) {
+            let Some((group, consumer)) = command.args.get(2).zip(command.args.get(3)) else {
+                continue;
+            };
+            for key in named("stream") {
+                client.call(&[b"XGROUP", &b"CREATECONSUMER"[..], key.as_bytes(), group, consumer]);
+            }
+        }
+        client.call(&command.args);
+    }
+    drop(following);
+    migrate(&source, &target, "").exits(0);
+    assert_equal(&target.home(), &format!("{} {}", url(&source), url(&target)));
+}
+
+#[test]
+fn data_that_reaches_the_target_while_the_source_is_awaited_is_refused_too() {
+    let (source, target) =
+        (launch(Redis).set("repl-diskless-sync-delay", "600").start(), start(Redis));
+    let (mut client, mut waiting) = (source.client(), Migration::start(&source, &target, ""));
+    waiting.wait_until("it waits for a snapshot", || client.info("connected_slaves") == "1");
+    target.client().ok("SET precious 1");
+    client.ok("CONFIG SET repl-diskless-sync-delay 0");
+    assert!(waiting.exits(2).contains("already holds 1 key"));
+    assert_eq!(target.client().ok("KEYS *").items().len(), 1);
+}
+
+#[test]
+fn a_key_that_moves_within_a_cluster_is_not_lost() {
+    let (nodes, target) = (cluster_of_three(), start(Perdure));
+    let mut clients = nodes.each_ref().map(Server::client);
+    clients.iter_mut().for_each(|it| _ = it.ok("CONFIG SET repl-diskless-sync-delay 0"));
+    // Its slot is 3300, which the first node has.
+    clients[0].ok("RPUSH b one");
+    let mut following = Migration::start(&nodes[0], &target, "--follow");
+    following.wait_for("In step");
+    let [from, to] = [0, 1].map(|node| clients[node].ok("CLUSTER MYID").text());
+    clients[1].ok(&format!("CLUSTER SETSLOT 3300 IMPORTING {from}"));
+    clients[0].ok(&format!("CLUSTER SETSLOT 3300 MIGRATING {to}"));
+    clients[0].ok(&format!("MIGRATE 127.0.0.1 {} b 0 60000", nodes[1].port()));
+    [1, 0, 2]
+        .iter()
+        .for_each(|&node| _ = clients[node].ok(&format!("CLUSTER SETSLOT 3300 NODE {to}")));
+    clients[1].ok("RPUSH b two");
+    following.wait_for("copied again");
+    let mut reader = target.client();
+    following.wait_until("it is whole", || reader.ok("LLEN b").integer() == 2);
 }

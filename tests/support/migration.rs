@@ -8,13 +8,14 @@ use std::process::{Child, Command};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
 
 use super::tool::{Ran, tool};
 use super::verifying::url;
-use super::{Client, Content, Server, listen, wait_until};
+use super::{Client, Content, Server, from_env, listen, wait_until};
 
 /// Runs a migration to its end.
 pub fn migrate(source: &Server, target: &Server, options: &str) -> Ran {
@@ -179,4 +180,35 @@ impl Wire {
             let _ = stream.shutdown(Shutdown::Both);
         }
     }
+}
+
+/// Writes that show if one is lost or doubled. `RESTORE` keeps a busy list in need of a new copy.
+pub fn counting(source: &Server) -> Load {
+    Load::start(source, |client, round| {
+        let (counter, push) =
+            (format!("INCR counter:{}", round % 50), format!("RPUSH log {round}"));
+        let writes = [
+            "INCR total",
+            &counter,
+            &push,
+            "LPUSH ring 1",
+            "LMOVE ring other LEFT RIGHT",
+            "LMOVE other ring LEFT RIGHT",
+        ];
+        client.try_pipeline(&writes)?;
+        if round % 40 == 0 {
+            let payload = client.try_call(&["DUMP", "ring"])?;
+            client.try_call(&[&b"RESTORE"[..], b"ring", b"0", payload.bytes(), b"REPLACE"])?;
+        }
+        thread::sleep(Duration::from_micros(500));
+        Ok(())
+    })
+}
+
+/// Sleeps for up to so many milliseconds. `PERDURE_SEED` picks how long.
+pub fn moments() -> impl FnMut(u64) {
+    let seed = from_env("PERDURE_SEED").unwrap_or_else(|| fastrand::u64(..));
+    println!("PERDURE_SEED={seed}");
+    let mut random = fastrand::Rng::with_seed(seed);
+    move |max_ms| thread::sleep(Duration::from_micros(random.u64(..max_ms * 1000)))
 }

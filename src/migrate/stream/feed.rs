@@ -113,8 +113,7 @@ impl Receiver {
                 self.position.is_some() && self.linked_at.is_some_and(|at| at.elapsed() < MENDING);
             return match failure {
                 Failure::Link(ClientError::Refused(reply))
-                    if !self.has_started
-                        && (reply.starts_with("ERR") || reply.starts_with("NOPERM")) =>
+                    if !self.has_started && is_prohibition(&reply) =>
                 {
                     News::Forbidden(reply)
                 }
@@ -185,6 +184,12 @@ impl Receiver {
             }
         }
     }
+}
+
+/// Managed services word this in many ways.
+fn is_prohibition(reply: &str) -> bool {
+    reply.starts_with("NOPERM")
+        || (reply.starts_with("ERR") && !reply.starts_with("ERR max number"))
 }
 
 /// An RDB can be read as it comes. A Perdure's snapshot has its index at the end.

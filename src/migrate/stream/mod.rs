@@ -98,6 +98,18 @@ impl<'a, 'b> Follower<'a, 'b> {
         Stale::load(&mut self.shared.target.server).map(|stale| self.shared.stale = stale)
     }
 
+    pub fn target(&mut self) -> &mut Target<'b> {
+        self.shared.target
+    }
+
+    /// For after `doubt_the_rest` and a long time without a step.
+    pub fn reconnect(&mut self) -> Result<(), TransferError> {
+        for (shard, url) in self.shards.iter_mut().zip(&self.shared.source.primaries) {
+            shard.link = Link::connect(url)?;
+        }
+        self.shared.target.server.reconnect()
+    }
+
     /// How many commands that change data have come.
     pub fn writes(&self) -> u64 {
         self.shared.writes

@@ -103,7 +103,7 @@ impl Stale {
         let drawn = link.run(async |client| ask::strings(client.call(&draw).await?))?;
         if drawn.is_empty() {
             return Err(TransferError::Refused(format!(
-                "{link} has lost the list of keys to copy again. Delete its key {}, and give --replace.",
+                "{link} has lost the list of keys to copy again. Delete its key {}, and start anew.",
                 Shown(RECORD_KEY)
             )));
         }

@@ -81,6 +81,8 @@ impl<'a> Fixer<'a> {
         let (mut batch, db_map) = (std::mem::take(&mut self.batch), &self.options.db_map);
         let names: Vec<_> = batch.keys().filter(|_| a.is_live()).cloned().collect();
         let (mut server, now_ms) = (LiveServer::connect(&self.target.url)?, self.target.now_ms());
+        server.fence.clone_from(&self.options.fence);
+        server.watch_fence()?;
         let mut upload = server.upload(true);
         a.visit(&names.iter().collect::<Vec<_>>(), progress, &mut |name, item| {
             let Some(in_a) = batch.get_mut(name) else { return Ok(()) };

@@ -32,7 +32,7 @@ use self::side::{Role, Side};
 use super::record::RECORD_KEY;
 use crate::transfer::LiveServer;
 use crate::transfer::client::Response;
-use crate::transfer::{DbMap, Filter, Link, Location, Progress, Spill, TransferError};
+use crate::transfer::{DbMap, Fence, Filter, Link, Location, Progress, Spill, TransferError};
 
 #[derive(Default)]
 pub struct Options {
@@ -47,8 +47,8 @@ pub struct Options {
     pub skips_unsupported: bool,
     /// What only B has is no difference.
     pub ignores_extra: bool,
-    /// The caller is the migration that fills B, and has brought it to rest.
-    pub is_cutover: bool,
+    /// The caller is the migration that fills B, and has brought it to rest. Fixes stay behind its fence.
+    pub fence: Option<Fence>,
 }
 
 /// Blocks, and so must not be called from an async task.
@@ -60,7 +60,7 @@ pub fn compare(
 ) -> Result<Verdict, TransferError> {
     let fixer = options.fixes.then(|| Fixer::new(a, b, options)).transpose()?;
     let mut notes = Vec::new();
-    if !options.is_cutover && is_being_filled(b)? {
+    if options.fence.is_none() && is_being_filled(b)? {
         let state = format!("migration into {b} is unfinished");
         if options.fixes {
             // A write that is still to come would be applied to a key that has it already.

@@ -7,7 +7,7 @@
 use super::LiveServer;
 use crate::resp::number::parse_i64;
 use crate::resp::{Limits, Parser, encode};
-use crate::transfer::client::{Client, ClientError, Part};
+use crate::transfer::client::{Client, ClientError, Part, Response};
 use crate::transfer::{Shown, Subject, TransferError};
 
 /// A server works a few milliseconds on this much.
@@ -16,6 +16,7 @@ const FULL_COMMANDS: usize = 4096;
 const MSET_KEYS: usize = 512;
 
 /// A key in database 0 that every batch sets, and that must be as the batch before left it.
+#[derive(Clone)]
 pub struct Fence {
     pub key: Vec<u8>,
     /// What the next batch stores there. With `None` it deletes the key.
@@ -195,9 +196,7 @@ impl LiveServer {
     fn remarks_on(&mut self, sent: &Sent) -> Result<Vec<Remark>, TransferError> {
         match self.link.run(async |client| sent.outcome(client).await)? {
             Outcome::Ran(remarks) => Ok(remarks),
-            Outcome::FenceMoved => Err(TransferError::Refused(format!(
-                "another run has taken over {self}, or its record of this one was removed."
-            ))),
+            Outcome::FenceMoved => Err(self.overtaken()),
             Outcome::Refused { index, error } => {
                 let commands = sent.commands();
                 if error.starts_with("ERR") || error.starts_with("NOPERM") {
@@ -206,6 +205,23 @@ impl LiveServer {
                 Err(self.refusal(commands.get(index), &error))
             }
         }
+    }
+
+    /// For a connection on which no batch has stored the fence's value. Fails unless that is there.
+    pub fn watch_fence(&mut self) -> Result<(), TransferError> {
+        let Some(Fence { key, value }) = self.fence.clone() else { return Ok(()) };
+        let link = self.reader(0)?;
+        link.call(&[&b"WATCH"[..], &key])?;
+        match link.call(&[&b"GET"[..], &key])? == value.map_or(Response::Null, Response::Bulk) {
+            true => Ok(()),
+            false => Err(self.overtaken()),
+        }
+    }
+
+    fn overtaken(&self) -> TransferError {
+        TransferError::Refused(format!(
+            "another run has taken over {self}, or its record of this one was removed."
+        ))
     }
 
     fn refusal(&self, command: Option<&(Vec<u8>, Subject)>, error: &str) -> TransferError {

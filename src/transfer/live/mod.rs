@@ -88,6 +88,12 @@ impl LiveServer {
         })
     }
 
+    /// For a connection that has settled, and has been idle for long enough to be closed.
+    pub fn reconnect(&mut self) -> Result<(), TransferError> {
+        (self.link, self.db) = (Link::connect(&self.url)?, 0);
+        self.watch_fence()
+    }
+
     /// Fails if the server cannot hold the item, as a key in its database `db`.
     #[inline]
     pub fn check(&self, item: Item<'_>, db: usize) -> Result<(), TransferError> {

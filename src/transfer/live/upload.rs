@@ -90,7 +90,8 @@ impl Upload<'_> {
     }
 
     pub fn delete_library(&mut self, name: &str) -> Result<(), TransferError> {
-        self.0.reader(self.0.db)?.call(&["FUNCTION", "DELETE", name]).map(drop)
+        self.0.queue(self.0.db, &[b"FUNCTION", b"DELETE", name.as_bytes()]);
+        self.0.settle()
     }
 
     /// Returns what appeared on the server after the survey, and was left as it is.

@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use super::{names, pair};
 use crate::for_each;
-use crate::support::Reply;
 use crate::support::migration::{Migration, assert_same_content, migrate};
-use crate::support::tool::LIBRARY;
+use crate::support::tool::{LIBRARY, tool};
+use crate::support::verifying::url;
+use crate::support::{Reply, wait_until};
 
 #[test]
 fn commands_that_cross_a_filter_leave_the_chosen_keys_right() {
@@ -123,4 +124,16 @@ fn a_large_value_goes_in_small_commands_and_appears_whole() {
     });
     copying.exits(0);
     assert_same_content(&source, &target);
+}
+
+#[test]
+fn a_key_that_has_expired_in_a_file_displaces_nothing() {
+    let (source, target) = pair();
+    source.client().pipeline(&["SET both old PX 50", "SET other 1", "SAVE"]);
+    let snapshot = source.snapshots().pop().unwrap();
+    wait_until("it expires", || source.client().ok("EXISTS both").integer() == 0);
+    target.client().ok("SET both mine");
+    tool(&target.home(), &format!("migrate {} {} --merge", snapshot.display(), url(&target)))
+        .exits(0);
+    assert_eq!(target.client().ok("MGET both other"), Reply::bulks(&["mine", "1"]));
 }

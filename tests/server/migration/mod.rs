@@ -1,6 +1,7 @@
 //! `perdure migrate` from one Perdure to another.
 
 mod choosing;
+mod cutting_over;
 mod deadlines;
 mod refusing;
 mod resuming;

@@ -1,45 +1,11 @@
-//! Kills, cut links, lost positions and cutovers. `PERDURE_SEED` picks the moments.
-
-use std::thread::sleep;
-use std::time::Duration;
+//! Kills, cut links, failed commands and lost positions.
 
 use rustix::process::Signal;
 
 use super::{names, pair};
-use crate::support::migration::{Load, Migration, Wire, assert_same_content, migrate};
+use crate::support::migration::{Migration, Wire, assert_same_content, counting, migrate, moments};
 use crate::support::verifying::write_huge;
-use crate::support::{Server, from_env};
 use crate::{for_each, quick};
-
-/// Writes that show if one is lost or doubled. `RESTORE` keeps a busy list in need of a new copy.
-fn counting(source: &Server) -> Load {
-    Load::start(source, |client, round| {
-        let (counter, push) =
-            (format!("INCR counter:{}", round % 50), format!("RPUSH log {round}"));
-        let writes = [
-            "INCR total",
-            &counter,
-            &push,
-            "LPUSH ring 1",
-            "LMOVE ring other LEFT RIGHT",
-            "LMOVE other ring LEFT RIGHT",
-        ];
-        client.try_pipeline(&writes)?;
-        if round % 40 == 0 {
-            let payload = client.try_call(&["DUMP", "ring"])?;
-            client.try_call(&[&b"RESTORE"[..], b"ring", b"0", payload.bytes(), b"REPLACE"])?;
-        }
-        sleep(Duration::from_micros(500));
-        Ok(())
-    })
-}
-
-fn moments() -> impl FnMut(u64) {
-    let seed = from_env("PERDURE_SEED").unwrap_or_else(|| fastrand::u64(..));
-    println!("PERDURE_SEED={seed}");
-    let mut random = fastrand::Rng::with_seed(seed);
-    move |max_ms| sleep(Duration::from_micros(random.u64(..max_ms * 1000)))
-}
 
 #[test]
 fn a_kill_at_any_moment_loses_and_doubles_nothing() {
@@ -140,36 +106,5 @@ fn a_lost_position_means_a_new_copy_unless_the_source_is_empty() {
     source.client().ok("SET kept 2");
     let report = migrate(&source, &target, "").exits(0).text();
     assert!(report.contains("no longer has the target's position"), "{report}");
-    assert_same_content(&source, &target);
-}
-
-#[test]
-fn a_cutover_leaves_the_source_paused_and_the_target_equal() {
-    let (source, target) = pair();
-    let load = counting(&source);
-    load.wait_for_rounds(50);
-    let report = migrate(&source, &target, "--cutover").exits(0).text();
-    assert!(report.contains("Switch your clients") && !report.contains("Fixed"), "{report}");
-    assert_same_content(&source, &target);
-    let mut writer = source.client();
-    writer.send("SET late 1");
-    assert!(writer.is_silent_for(Duration::from_millis(100)));
-    source.client().ok("CLIENT UNPAUSE");
-    load.wait_for_rounds(1);
-}
-
-#[test]
-fn a_cutover_that_fails_lets_the_source_go_on_and_can_be_repeated() {
-    let (source, target) = pair();
-    let load = counting(&source);
-    let mut following = Migration::start(&source, &target, "--follow");
-    following.wait_for("In step");
-    // Only the verification reads values from the target.
-    target.client().ok("ACL SETUSER default -dump");
-    let refusal = migrate(&source, &target, "--cutover").exits(2).stderr;
-    assert!(refusal.contains("called off"), "{refusal}");
-    load.wait_for_rounds(20);
-    target.client().ok("ACL SETUSER default +dump");
-    migrate(&source, &target, "--cutover").exits(0);
     assert_same_content(&source, &target);
 }
