@@ -32,7 +32,7 @@ pub struct Side<'a> {
 
 enum Access<'a> {
     Live(KeyReader<'a>),
-    Stored(Source<'a>),
+    Stored(Box<Source<'a>>),
 }
 
 /// Turns a side's items into what can be compared with the other's.
@@ -55,7 +55,7 @@ impl<'a> Side<'a> {
     ) -> Result<Self, TransferError> {
         let access = match location.server() {
             Some(server) => Access::Live(server.reader()?),
-            None => Access::Stored(location.open(progress)?),
+            None => Access::Stored(location.open(progress)?.into()),
         };
         let keeps_counters = location
             .server()
