@@ -164,7 +164,7 @@ impl<'a> Machine<'a> {
         let (mut reply, mailbox) = (Vec::new(), Box::new(Mailbox(self.woken.0.clone())));
         let moment = self.ledger.now();
         let has_written = self.turn(|engine| {
-            if mutation == Some(Mutation::NoReplyGateForReads) {
+            if mutation == Some(Mutation::ReplyGateForReads) {
                 engine.keyspace.pending.durable = u64::MAX;
             }
             let (changes, mut flow) = (engine.keyspace.stats.changes, Flow::Continue);
@@ -183,7 +183,7 @@ impl<'a> Machine<'a> {
             println!("    {} => {} @{offset}", show(&request), shown.escape_ascii());
         }
         let wait_offset =
-            if mutation == Some(Mutation::NoReplyGate) { 0 } else { session.wait_offset };
+            if mutation == Some(Mutation::ReplyGate) { 0 } else { session.wait_offset };
         let says = |word: &str| memchr::memmem::find(&reply, word.as_bytes()).is_some();
         if has_written {
             self.ledger.hold_reply(wait_offset, None);

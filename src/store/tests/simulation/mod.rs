@@ -112,9 +112,9 @@ fn the_removal_of_any_safeguard_is_caught() {
             Some((seed, simulate(seed, Some(mutation), false).err().filter(is_broken_promise)?))
         };
         let Some((seed, failure)) = (0..MAX_SEEDS_TO_FIND).find_map(failure) else {
-            panic!("{mutation:?} is not caught");
+            panic!("The removal of {mutation:?} is not caught");
         };
-        println!("{mutation:?} is caught by seed {seed}: {failure}");
+        println!("The removal of {mutation:?} is caught by seed {seed}: {failure}");
         assert_eq!(simulate(seed, None, false).err(), None, "seed {seed} fails without it too");
     }
 }

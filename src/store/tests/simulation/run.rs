@@ -21,22 +21,22 @@ pub type Tally = BTreeMap<&'static str, u64>;
 /// A safeguard to remove, to show that the simulation can fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mutation {
-    NoLogSync,
-    NoSyncBeforeRename,
-    NoFolderSync,
-    NoCaptureBeforeWrite,
-    NoReplyGate,
-    NoReplyGateForReads,
+    LogSync,
+    SyncBeforeRename,
+    FolderSync,
+    CaptureBeforeWrite,
+    ReplyGate,
+    ReplyGateForReads,
 }
 
 impl Mutation {
     pub const ALL: [Self; 6] = [
-        Self::NoLogSync,
-        Self::NoSyncBeforeRename,
-        Self::NoFolderSync,
-        Self::NoCaptureBeforeWrite,
-        Self::NoReplyGate,
-        Self::NoReplyGateForReads,
+        Self::LogSync,
+        Self::SyncBeforeRename,
+        Self::FolderSync,
+        Self::CaptureBeforeWrite,
+        Self::ReplyGate,
+        Self::ReplyGateForReads,
     ];
 }
 
@@ -52,7 +52,7 @@ pub struct Run {
 
 impl Run {
     pub fn new(mutation: Option<Mutation>, is_traced: bool) -> Self {
-        SKIPS_CAPTURE.set(mutation == Some(Mutation::NoCaptureBeforeWrite));
+        SKIPS_CAPTURE.set(mutation == Some(Mutation::CaptureBeforeWrite));
         Self {
             mutation,
             stores: (0..MAX_STARTS).map(|_| OnceCell::new()).collect(),
@@ -66,9 +66,9 @@ impl Run {
     pub fn new_disk(&self) -> SimDisk {
         let disk = SimDisk::default();
         match self.mutation {
-            Some(Mutation::NoLogSync) => disk.skip_syncs(Skipped::Files(SEGMENT_PREFIX)),
-            Some(Mutation::NoSyncBeforeRename) => disk.skip_syncs(Skipped::Files(DRAFT_PREFIX)),
-            Some(Mutation::NoFolderSync) => disk.skip_syncs(Skipped::Folder),
+            Some(Mutation::LogSync) => disk.skip_syncs(Skipped::Files(SEGMENT_PREFIX)),
+            Some(Mutation::SyncBeforeRename) => disk.skip_syncs(Skipped::Files(DRAFT_PREFIX)),
+            Some(Mutation::FolderSync) => disk.skip_syncs(Skipped::Folder),
             _ => {}
         }
         disk
