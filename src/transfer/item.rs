@@ -62,8 +62,7 @@ pub enum Subject {
 impl Key<'_> {
     /// Whether it has ended by then, by its own deadline or by those of all its fields.
     pub fn has_expired(self, now_ms: u64) -> bool {
-        self.deadline_ms.is_some_and(|deadline_ms| deadline_ms < now_ms)
-            || self.value.next_deadline_ms().is_some() && self.value.all_expired(now_ms)
+        self.value.has_expired(self.deadline_ms, now_ms)
     }
 }
 

@@ -85,6 +85,12 @@ macro_rules! data_types {
                     $(Kind::$kind => <$layout>::all_expired(self.typed(), now_ms)),*
                 }
             }
+
+            /// Whether a key with this value is gone, by its own deadline or by those of all its fields.
+            pub fn has_expired(self, deadline_ms: Option<u64>, now_ms: u64) -> bool {
+                deadline_ms.is_some_and(|deadline_ms| deadline_ms < now_ms)
+                    || self.next_deadline_ms().is_some() && self.all_expired(now_ms)
+            }
         }
 
         impl Value {

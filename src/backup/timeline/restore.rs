@@ -178,13 +178,8 @@ impl Restore {
     }
 }
 
-/// Whether the key ended in that time, by its own deadline or by those of all its fields.
 fn expired_within(time: &std::ops::Range<u64>, deadline_ms: Option<u64>, value: ValueRef) -> bool {
-    let is_over = |now_ms| {
-        deadline_ms.is_some_and(|it| it < now_ms)
-            || value.next_deadline_ms().is_some() && value.all_expired(now_ms)
-    };
-    is_over(time.end) && !is_over(time.start)
+    value.has_expired(deadline_ms, time.end) && !value.has_expired(deadline_ms, time.start)
 }
 
 fn put_shifted(key: Key, shift_ms: u64, sink: &mut dyn Sink) -> Result<(), TransferError> {
