@@ -26,8 +26,9 @@ fn refuse<T>(problem: String) -> Result<T, TransferError> {
 impl Job<'_> {
     /// Changes nothing.
     pub fn inspect(&self, source: Option<&Server>) -> Result<(LiveServer, Found), TransferError> {
-        let mut server = LiveServer::connect(self.target)?;
-        self.check_standing(server.reader(0)?, source)?;
+        let mut link = Link::connect(self.target)?;
+        self.check_standing(&mut link, source)?;
+        let mut server = LiveServer::over(link, self.target)?;
         let found = match (read_record(&mut server)?, self.options.existing) {
             (Some(record), _) if self.has_claimed.get() && record.run != self.run => {
                 return refuse(format!("another run has taken over {server}."));

@@ -9,10 +9,12 @@ mod keys;
 mod upload;
 
 use std::fmt;
+use std::time::Duration;
 
 use batch::{Batch, Sent};
 pub use batch::{Fence, Remark};
 use keys::Encoders;
+use tokio::time::timeout;
 pub use upload::Clashes;
 
 use super::client::{ClientError, Response};
@@ -62,14 +64,16 @@ pub fn library_name(code: &[u8]) -> Result<String, TransferError> {
 impl LiveServer {
     /// Connects, and finds out what the server accepts. That changes nothing.
     pub fn connect(url: &ServerUrl) -> Result<Self, TransferError> {
-        let mut link = Link::connect(url)?;
+        Self::over(Link::connect(url)?, url)
+    }
+
+    /// Like `connect`, for a link to `url` that has only been read from.
+    pub fn over(mut link: Link, url: &ServerUrl) -> Result<Self, TransferError> {
         let dialects = Dialects::announced_in(&link.info("server")?);
         let dialects =
             dialects.ok_or_else(|| link.failed(&ClientError::Protocol("INFO gives no version")))?;
         let scratch_name = format!("{DRAFT_PREFIX}{}", hex::encode(random_bytes::<8>()));
-        let complaint = link.ask(&["RESTORE", &scratch_name, "0", "no payload"])?;
-        let takes_payloads =
-            matches!(complaint, Response::Error(text) if text.contains("DUMP payload"));
+        let takes_payloads = takes_payloads(&mut link, &scratch_name)?;
         let (databases, db) = count_databases(&mut link)?;
         Ok(Self {
             link,
@@ -129,6 +133,20 @@ impl LiveServer {
             Err(ClientError::Refused(text)) if text.starts_with("NOPERM") => Ok(Vec::new()),
             libraries => libraries,
         })
+    }
+}
+
+/// Asks with a write that cannot succeed, which a server holds back while its writes are paused.
+fn takes_payloads(link: &mut Link, unused_name: &str) -> Result<bool, TransferError> {
+    const PATIENCE: Duration = Duration::from_secs(5);
+    link.client.queue(&["RESTORE", unused_name, "0", "no payload"]);
+    match link.run(async |client| timeout(PATIENCE, client.receive()).await.ok().transpose())? {
+        Some(Response::Error(text)) => Ok(text.contains("DUMP payload")),
+        Some(_) => Ok(false),
+        None => Err(TransferError::Lost(format!(
+            "{link} answers reads but holds back writes. If a cutover has paused them, and no \
+             client uses it any more, send it CLIENT UNPAUSE."
+        ))),
     }
 }
 

@@ -36,6 +36,18 @@ fn a_target_with_data_the_source_itself_a_replica_and_a_cluster_are_refused_unch
 }
 
 #[test]
+fn a_target_whose_writes_are_paused_is_refused_for_what_it_is_or_for_the_pause() {
+    let (source, target) = pair();
+    target.client().ok("CLIENT PAUSE 600000 WRITE");
+    for (from, reason) in [(&target, "is the source"), (&source, "CLIENT UNPAUSE")] {
+        let refusal = migrate(from, &target, "").exits(2).stderr;
+        assert!(refusal.contains(reason), "{refusal}");
+    }
+    target.client().ok("CLIENT UNPAUSE");
+    migrate(&source, &target, "").exits(0);
+}
+
+#[test]
 fn what_cannot_be_carried_is_named_by_a_dry_run_stops_the_job_and_can_be_skipped() {
     let (source, target) = (pair().0, quick().set("databases", "2").start());
     source.client().pipeline(&["SET fits 1", "SELECT 7", "SET homeless 1"]);
