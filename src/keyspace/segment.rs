@@ -93,15 +93,18 @@ impl Segment {
 
     #[inline]
     pub fn prefetch_entry(&self, tag: u16) {
-        if let Some(entry) = self.get(self.seek(tag)).filter(|entry| entry.tag() == tag) {
-            entry.prefetch();
+        let slot = self.seek(tag);
+        match self.get(slot).filter(|entry| entry.tag() == tag) {
+            Some(entry) => entry.prefetch(),
+            // Adding the key would shift the entries that follow.
+            None => prefetch(self.slots.as_ptr().wrapping_add(slot + 12)),
         }
     }
 
     /// Adds an entry whose key is not here yet, and returns its slot.
     #[inline]
     pub fn insert(&mut self, entry: Entry) -> usize {
-        if self.len * 100 >= self.homes * 85 || self.slots.last().is_none_or(Option::is_some) {
+        if self.len * 100 >= self.homes * 85 {
             self.resize(self.len() + 1);
         }
         // The last slot is empty, so this ends.
@@ -113,6 +116,9 @@ impl Segment {
         }
         if let Some(stamps) = self.stamps.get_mut() {
             stamps[slot..end].rotate_right(1);
+        }
+        if end == self.slots.len() {
+            self.add_last_slot();
         }
         self.len += 1;
         slot
@@ -208,6 +214,14 @@ impl Segment {
         let stamp = move |slot: usize| stamps.get(slot).map_or(UNUSED, Cell::get);
         let slots = std::mem::take(&mut self.slots).into_iter().enumerate();
         slots.filter_map(move |(slot, entry)| Some((entry?, stamp(slot))))
+    }
+
+    #[cold]
+    fn add_last_slot(&mut self) {
+        self.slots = std::mem::take(&mut self.slots).into_iter().chain([None]).collect();
+        if let Some(stamps) = self.stamps.get_mut() {
+            *stamps = stamps.iter().cloned().chain([Cell::new(UNUSED)]).collect();
+        }
     }
 
     fn resize(&mut self, expected_len: usize) {
