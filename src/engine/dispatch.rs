@@ -40,7 +40,7 @@ impl Engine {
         let batch_start = client.reply.bytes.len();
         self.stats.start_batch();
         self.keyspace.select(client.session.db);
-        plan.prefetch(&self.keyspace, |_| true);
+        Plan::prefetch(&self.keyspace, || plan.iter());
         self.stats.restart_timer();
         self.make_room();
         let (mut used_bytes, mut commands) = (0, 0);

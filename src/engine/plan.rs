@@ -54,20 +54,29 @@ impl<'a> Plan<'a> {
         self.batch.iter().zip(self.commands.iter().copied())
     }
 
+    /// Like one item of `iter`, after the byte of the batch at which it starts.
     #[inline]
-    pub(super) fn prefetch(&self, keyspace: &Keyspace, will_run: impl Fn(usize) -> bool) {
+    pub(super) fn get(&self, index: usize) -> (usize, (Request<'a>, Option<&'static Command>)) {
+        let (at, request) = self.batch.get(index);
+        (at, (request, self.commands[index]))
+    }
+
+    #[inline]
+    pub(super) fn prefetch<I>(keyspace: &Keyspace, running: impl Fn() -> I)
+    where
+        I: Iterator<Item = (Request<'a>, Option<&'static Command>)>,
+    {
+        let running = || running().filter_map(|(request, command)| Some((command?, request.args)));
         let mut keys = [&[][..]; 2 * MAX_BATCH_REQUESTS];
         let mut count = 0;
-        for (index, (request, command)) in self.iter().enumerate() {
-            let Some(command) = command.filter(|_| will_run(index)) else { continue };
-            command.keys.visit(request.args, |key| {
+        for (command, args) in running() {
+            command.keys.visit(args, |key| {
                 keys.get_mut(count).map(|slot| (*slot, count) = (key, count + 1)).is_some()
             });
         }
         if count > 1 {
             keyspace.prefetch(keys[..count].iter().copied());
-            let running = self.iter().enumerate().filter(|&(index, _)| will_run(index));
-            warm::elements(keyspace, running.filter_map(|(_, it)| Some((it.1?, it.0.args))));
+            warm::elements(keyspace, running());
         }
     }
 }

@@ -2,11 +2,11 @@
 
 use super::dispatch::Client;
 use super::sharded_replay::Share;
-use super::{Engine, Error, MAX_BATCH_REQUESTS, NoHost, Plan, Session, table};
+use super::{Command, Engine, Error, MAX_BATCH_REQUESTS, NoHost, Plan, Session, table};
 use crate::config::Config;
 use crate::keyspace::Keyspace;
 use crate::log::{Frame, FrameKind};
-use crate::resp::{Limits, Parser, Reply};
+use crate::resp::{Batch, Limits, Parser, Reply, Request};
 
 /// An engine that only replays.
 pub struct Replayer {
@@ -113,9 +113,7 @@ impl Engine {
                 continue;
             }
             outcome = match Parser::default().parse(rest, Limits::NONE, MAX_BATCH_REQUESTS) {
-                Ok(batch) if !batch.is_empty() => {
-                    self.replay_batch(&Plan::new(&batch), skip_bytes, replay)
-                }
+                Ok(batch) if !batch.is_empty() => self.replay_batch(&batch, skip_bytes, replay),
                 _ => Err(ReplayError::Syntax),
             };
         }
@@ -125,65 +123,83 @@ impl Engine {
 
     fn replay_batch(
         &mut self,
-        plan: &Plan,
+        batch: &Batch,
         skip_bytes: usize,
         replay: &mut Replay,
     ) -> Result<(), ReplayError> {
-        let databases = self.keyspace.databases();
-        self.keyspace.select(replay.session.db.min(databases - 1));
-        let mut owned = [Some(true); MAX_BATCH_REQUESTS];
-        if let Some(share) = replay.share {
-            for (owned, (request, command)) in owned.iter_mut().zip(plan.iter()) {
-                if let Some(command) = command.filter(|command| command.is_replayed) {
-                    *owned = share.owns(&self.keyspace, command, request.args);
+        let (plan, start) = (Plan::new(batch), replay.applied_bytes);
+        // Listing our own requests spares the loops below a branch that no processor can predict.
+        let (mut own, mut count, mut end) = ([0; MAX_BATCH_REQUESTS], 0, start);
+        for (index, (request, command)) in plan.iter().enumerate() {
+            let is_own = match (replay.share, command) {
+                (Some(share), Some(command)) if command.is_replayed => {
+                    share.owns(&self.keyspace, command, request.args)
                 }
-            }
-        }
-        plan.prefetch(&self.keyspace, |index| owned[index] == Some(true));
-        for ((request, command), owned) in plan.iter().zip(owned) {
-            let Some(is_owned) = owned else {
+                _ => Some(true),
+            };
+            let Some(is_own) = is_own else {
                 replay.share = None;
                 break;
             };
-            let name = request.args.first().ok_or(ReplayError::Syntax)?;
-            let failed = |error| ReplayError::Command {
-                command: name.escape_ascii().take(32).map(char::from).collect(),
-                error,
-            };
-            let command = command.ok_or_else(|| failed(table::unknown(request.args)))?;
-            if !command.accepts(request.args.len()) {
-                return Err(failed(Error::wrong_arity(command.name)));
-            }
-            if command.is_control {
-                // Only whole transactions come here, so their commands need no queue.
-                match command.name {
-                    "multi" => replay.transaction = Some((replay.applied_bytes, replay.session.db)),
-                    "exec" => replay.transaction = None,
-                    "select" => {
-                        let db = str::from_utf8(request.args[1])
-                            .ok()
-                            .and_then(|db| db.parse::<u32>().ok());
-                        replay.session.db = db.ok_or(ReplayError::Syntax)? as usize;
-                    }
-                    _ => {}
-                }
-            }
-            if is_owned && command.is_replayed && replay.applied_bytes >= skip_bytes {
-                if replay.session.db >= databases {
-                    return Err(ReplayError::Database(replay.session.db));
-                }
-                let mut client = Client::new(&mut replay.session, &mut replay.reply, &NoHost);
-                self.show_to_monitors(command, request.args, client.session);
-                let outcome = self.invoke(command, request, &mut client);
-                self.observe(command, request.args, client.session);
-                replay.reply.bytes.clear();
-                if !self.effects.is_empty() {
-                    self.effects.clear();
-                }
-                outcome.map_err(failed)?;
-            }
-            replay.applied_bytes += request.bytes.len();
+            own[count] = index;
+            count += usize::from(is_own);
+            end += request.bytes.len();
         }
+        let own = || own[..count].iter().map(|&index| plan.get(index));
+        self.keyspace.select(replay.session.db.min(self.keyspace.databases() - 1));
+        Plan::prefetch(&self.keyspace, || own().map(|(_, planned)| planned));
+        for (at, (request, command)) in own() {
+            replay.applied_bytes = start + at;
+            self.replay_command(request, command, skip_bytes, replay)?;
+        }
+        replay.applied_bytes = end;
         Ok(())
+    }
+
+    #[inline]
+    fn replay_command(
+        &mut self,
+        request: Request,
+        command: Option<&'static Command>,
+        skip_bytes: usize,
+        replay: &mut Replay,
+    ) -> Result<(), ReplayError> {
+        let name = request.args.first().ok_or(ReplayError::Syntax)?;
+        let failed = |error| ReplayError::Command {
+            command: name.escape_ascii().take(32).map(char::from).collect(),
+            error,
+        };
+        let command = command.ok_or_else(|| failed(table::unknown(request.args)))?;
+        if !command.accepts(request.args.len()) {
+            return Err(failed(Error::wrong_arity(command.name)));
+        }
+        if command.is_control {
+            // Only whole transactions come here, so their commands need no queue.
+            match command.name {
+                "multi" => replay.transaction = Some((replay.applied_bytes, replay.session.db)),
+                "exec" => replay.transaction = None,
+                "select" => {
+                    let db =
+                        str::from_utf8(request.args[1]).ok().and_then(|db| db.parse::<u32>().ok());
+                    replay.session.db = db.ok_or(ReplayError::Syntax)? as usize;
+                }
+                _ => {}
+            }
+        }
+        if !command.is_replayed || replay.applied_bytes < skip_bytes {
+            return Ok(());
+        }
+        if replay.session.db >= self.keyspace.databases() {
+            return Err(ReplayError::Database(replay.session.db));
+        }
+        let mut client = Client::new(&mut replay.session, &mut replay.reply, &NoHost);
+        self.show_to_monitors(command, request.args, client.session);
+        let outcome = self.invoke(command, request, &mut client);
+        self.observe(command, request.args, client.session);
+        replay.reply.bytes.clear();
+        if !self.effects.is_empty() {
+            self.effects.clear();
+        }
+        outcome.map_err(failed)
     }
 }

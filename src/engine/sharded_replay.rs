@@ -4,7 +4,7 @@
 //! command that spans shares, or has no keys, all threads stop and one does the rest of the frames.
 
 use super::{Args, Command, Keys, ReplayError, Replayer};
-use crate::keyspace::Keyspace;
+use crate::keyspace::{Keyspace, PARTITIONS};
 use crate::log::{Frame, FrameKind};
 
 /// Every thread parses every command, so more would gain little.
@@ -12,7 +12,7 @@ const MAX_THREADS: usize = 4;
 /// Less is not worth starting threads for.
 const MIN_SHARED_BYTES: usize = if cfg!(test) { 1 } else { 256 << 10 };
 
-/// The partitions whose number is `index` modulo `count`.
+/// One of `count` equal ranges of the partitions.
 #[derive(Clone, Copy)]
 pub(super) struct Share {
     index: usize,
@@ -25,6 +25,11 @@ pub type Pending<'a> = (&'a Frame<'a>, usize);
 /// The index of a frame, and what is wrong with it.
 type Failure = (usize, ReplayError);
 
+#[inline]
+fn share_of(partition: usize, shares: usize) -> usize {
+    partition * shares / PARTITIONS
+}
+
 impl Share {
     /// Whether the command is this share's to apply; `None` if it is no one share's.
     #[inline]
@@ -35,7 +40,7 @@ impl Share {
         }
         let (mut owner, mut is_one) = (None, true);
         command.keys.visit(args, |key| {
-            let index = keyspace.hasher().partition(key) % self.count;
+            let index = share_of(keyspace.hasher().partition(key), self.count);
             is_one = *owner.get_or_insert(index) == index;
             is_one
         });
@@ -61,7 +66,7 @@ impl Replayer {
         let exchange = |own: &mut Self, helpers: &mut [Self]| {
             for (helper, index) in helpers.iter_mut().zip(1..) {
                 own.engine.keyspace.exchange_partitions(&mut helper.engine.keyspace, |partition| {
-                    partition % count == index
+                    share_of(partition, count) == index
                 });
             }
         };

@@ -73,6 +73,14 @@ impl<'a> Batch<'a> {
         self.ends.last().map_or(0, |end| end.1)
     }
 
+    /// The request at `index`, and the byte at which it starts.
+    #[inline]
+    pub fn get(&self, index: usize) -> (usize, Request<'_>) {
+        let (arg, byte) = index.checked_sub(1).map_or((0, 0), |before| self.ends[before]);
+        let end = self.ends[index];
+        (byte, Request { args: &self.args[arg..end.0], bytes: &self.input[byte..end.1] })
+    }
+
     /// A request may have no arguments at all (`*0`); Redis ignores those.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Request<'_>> {

@@ -186,7 +186,7 @@ impl Recovered {
         let end_of = |index: usize| segments.get(index + 1).and_then(|next| next.header.previous);
         std::thread::scope(|scope| {
             // Frames are read, checked and expanded while those before them are applied.
-            let (sender, reads) = mpsc::sync_channel(3);
+            let (sender, reads) = mpsc::sync_channel(1);
             let mut readers =
                 segments.iter().enumerate().map(|(index, segment)| segment.frames(end_of(index)));
             scope.spawn(move || readers.try_for_each(|reader| read_ahead(reader, &sender)));
@@ -251,7 +251,8 @@ enum Read<'a> {
 
 /// Returns `None` once nobody listens.
 fn read_ahead<'a>(mut reader: Frames<'a>, sender: &mpsc::SyncSender<Read<'a>>) -> Option<()> {
-    const BATCH_BYTES: u64 = if cfg!(test) { 200 } else { 4 << 20 };
+    /// The threads that replay a batch wait for each other at its end.
+    const BATCH_BYTES: u64 = if cfg!(test) { 200 } else { 16 << 20 };
     loop {
         let frames = reader.next_batch(BATCH_BYTES);
         if frames.is_empty() {
