@@ -48,7 +48,9 @@ pub fn decimal(value: f64) -> (u64, i32) {
     let shift = (middle + 2).leading_zeros();
     let exponent = biased.max(1) - 1077 - shift as i32;
 
-    let index = POWERS_OF_TEN.partition_point(|p| exponent + p.exponent + 64 < MIN_SCALED_EXPONENT);
+    // The first power that is large enough. The fraction is log10(2), closely enough for these.
+    let least_power = -(((exponent + 1 - MIN_SCALED_EXPONENT) * 78_913) >> 18);
+    let index = ((least_power - FIRST_POWER) as usize).div_ceil(POWER_STEP as usize);
     let scale = POWERS_OF_TEN[index];
     let scaled = |quarters: u64| {
         ((u128::from(quarters << shift) * u128::from(scale.significand) + (1 << 63)) >> 64) as u64
@@ -61,27 +63,22 @@ pub fn decimal(value: f64) -> (u64, i32) {
 
 /// Cuts the fixed-point number `high` to the fewest digits that stay within `slack` of it, then
 /// lowers the last one towards the true value, which is `distance` below `high`.
-fn shortest_below(high: u64, slack: u64, distance: u64, fraction_bits: u32) -> (u64, i32) {
-    let (mut slack, mut distance) = (u128::from(slack), u128::from(distance));
-    let mut power = (high >> fraction_bits).ilog10() as i32;
-    let mut unit = 10u128.pow(power as u32) << fraction_bits;
-    let (mut digits, mut rest) = (0, u128::from(high));
-    loop {
-        let digit =
-            if power > 0 { rest as u64 / unit as u64 } else { (rest >> fraction_bits) as u64 };
-        digits = digits * 10 + digit;
-        rest -= u128::from(digit) * unit;
-        if rest < slack || (rest == slack && power >= 0) {
-            break;
+fn shortest_below(high: u64, mut slack: u64, mut distance: u64, fraction_bits: u32) -> (u64, i32) {
+    let mut unit = 1 << fraction_bits;
+    let (mut digits, mut rest, mut power) = (high >> fraction_bits, high & (unit - 1), 0);
+    if rest <= slack {
+        while digits >= 10 && rest + digits % 10 * unit <= slack {
+            rest += digits % 10 * unit;
+            (digits, unit, power) = (digits / 10, unit * 10, power + 1);
         }
-        if power > 0 {
-            unit = (unit as u64 / 10).into();
-        } else {
-            (rest, slack, distance) = (rest * 10, slack * 10, distance * 10);
+    } else {
+        while rest >= slack {
+            digits = digits * 10 + ((rest * 10) >> fraction_bits);
+            (rest, slack, distance) = ((rest * 10) & (unit - 1), slack * 10, distance * 10);
+            power -= 1;
         }
-        power -= 1;
     }
-    while slack - rest >= unit && 2 * rest + unit < 2 * distance {
+    while slack - rest >= unit && rest + unit / 2 < distance {
         digits -= 1;
         rest += unit;
     }
