@@ -1,5 +1,7 @@
 //! What the command table says of one command.
 
+use smallvec::SmallVec;
+
 use super::Elements;
 use super::call::{Args, Call, Outcome};
 use crate::resp::number::parse_i64;
@@ -54,8 +56,10 @@ pub enum Keys {
         destination: bool,
     },
     /// For keys that follow a keyword. The function must cope with invalid arguments.
-    Found(fn(Args) -> Vec<usize>),
+    Found(fn(Args) -> KeyIndexes),
 }
+
+pub type KeyIndexes = SmallVec<[usize; 4]>;
 
 #[derive(Clone, Copy)]
 pub(super) enum Action {
@@ -90,6 +94,13 @@ impl Keys {
     /// The keys that follow their number, which is the argument `at`.
     pub const fn counted(at: usize) -> Self {
         Self::Counted { at, step: 1, destination: false }
+    }
+
+    #[inline]
+    pub fn first<'a>(self, args: &[&'a [u8]]) -> Option<&'a [u8]> {
+        let mut first = None;
+        self.visit(args, |key| first.replace(key).is_some());
+        first
     }
 
     /// Calls `visit` with each key until it returns false.

@@ -37,7 +37,7 @@ pub use blocking::{Block, Link, Served};
 pub use call::{Args, Call, Flow, Outcome};
 pub use clients::{Bell, Endpoints, Interruption};
 pub use cluster::{SLOTS, slot_of};
-pub use command::{Access, Command, Keys};
+pub use command::{Access, Command, KeyIndexes, Keys};
 pub use commands::Migration;
 pub use effects::Effects;
 pub use error::Error;

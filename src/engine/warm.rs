@@ -7,7 +7,7 @@ use crate::keyspace::Keyspace;
 use crate::value::ValueRef;
 use crate::value::warm::{Lookup, MAX_LOOKUPS, warm};
 
-/// The arguments that name elements of the collection in a command's first argument.
+/// The arguments that name elements of the collection at a command's first key.
 #[derive(Clone, Copy)]
 pub struct Elements {
     at: Keys,
@@ -15,6 +15,8 @@ pub struct Elements {
 }
 
 impl Elements {
+    /// Only the collection itself is loaded.
+    pub const NONE: Self = Self { at: Keys::None, needs_rank: false };
     pub const ONE: Self = Self::at(2);
     pub const ALL: Self = Self::every(1, 2);
 
@@ -26,7 +28,7 @@ impl Elements {
         Self { at: Keys::Range { first, last: -1, step }, needs_rank: false }
     }
 
-    /// The command also finds their places in a sorted set's order.
+    /// The command also finds their places in a sorted set's order, or reads a stream's entries.
     pub const fn ranked(self) -> Self {
         Self { needs_rank: true, ..self }
     }
@@ -41,10 +43,8 @@ pub(super) fn elements<'a>(
 ) {
     let (mut lookups, mut previous) = (SmallVec::<[_; MAX_LOOKUPS]>::new(), None);
     for (command, args) in requests {
-        let (Some(Elements { at, needs_rank }), Some(&key)) = (command.elements, args.get(1))
-        else {
-            continue;
-        };
+        let Some(Elements { at, needs_rank }) = command.elements else { continue };
+        let Some(key) = command.keys.first(args) else { continue };
         let value = match previous {
             Some((same, value)) if same == key => value,
             _ => match keyspace.stored(key) {
@@ -53,13 +53,14 @@ pub(super) fn elements<'a>(
             },
         };
         previous = Some((key, value));
-        at.visit(args, |element| {
+        let mut add = |element| {
             let has_room = lookups.len() < MAX_LOOKUPS;
             if has_room {
                 lookups.push(Lookup { value, element, needs_rank });
             }
             has_room
-        });
+        };
+        if let Keys::None = at { _ = add(&[][..]) } else { at.visit(args, add) }
     }
     if !lookups.is_empty() {
         warm(&lookups);

@@ -12,12 +12,12 @@ use super::paged::tree::Descent;
 /// About as many reads as a processor can have under way, for some rounds.
 pub const MAX_LOOKUPS: usize = 64;
 
-/// A hash's field, or a member of a set or a sorted set, that is about to be looked up.
+/// A hash's field, a member of a set or a sorted set, or a stream's group, about to be looked up.
 #[derive(Clone, Copy)]
 pub struct Lookup<'a> {
     pub value: &'a Paged,
     pub element: &'a [u8],
-    /// Whether its place in a sorted set's order will be needed too.
+    /// Whether its place in a sorted set's order, or a stream's entries, will be needed too.
     pub needs_rank: bool,
 }
 
@@ -32,6 +32,7 @@ pub fn warm(lookups: &[Lookup]) {
         descents.iter().for_each(Descent::touch);
         descents.retain(Descent::step);
     }
+    super::stream::warm(lookups);
 }
 
 impl<'a> Lookup<'a> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::engine::args::{self, Keyword, Options};
 use crate::engine::command::InTransaction::Refused;
-use crate::engine::{Args, Call, Command, Error, Flow, Keys, Outcome};
+use crate::engine::{Args, Call, Command, Error, Flow, KeyIndexes, Keys, Outcome};
 
 const DEFAULT_TIMEOUT_MS: u64 = 1000;
 
@@ -65,7 +65,7 @@ fn migrate(call: &mut Call, args: Args) -> Outcome {
     Ok(())
 }
 
-fn find_keys(args: Args) -> Vec<usize> {
+fn find_keys(args: Args) -> KeyIndexes {
     let mut at = 6;
     while let Some(option) = args.get(at) {
         at += match Keyword::new(option).as_str() {
@@ -75,5 +75,5 @@ fn find_keys(args: Args) -> Vec<usize> {
             _ => 1,
         };
     }
-    vec![3]
+    smallvec::smallvec![3]
 }

@@ -13,6 +13,7 @@ mod parts;
 mod pending;
 #[cfg(test)]
 mod tests;
+mod warm;
 
 pub use super::paged::deque::End;
 use super::paged::deque::Page;
@@ -25,6 +26,7 @@ pub use idempotency::{Idempotency, Retention};
 pub use node::Entry;
 use node::Node;
 pub use pending::{Owner, Pending};
+pub(super) use warm::warm;
 
 pub type Stream = Owned<PagedStream>;
 pub type StreamView<'a> = View<'a, PagedStream>;

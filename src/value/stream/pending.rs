@@ -82,6 +82,11 @@ impl PendingList {
         self.by_id.heap_bytes() + self.by_owner.heap_bytes() + self.by_age.heap_bytes()
     }
 
+    /// Loads the start of each order, which is all of a short list.
+    pub(super) fn touch(&self) {
+        std::hint::black_box([&self.by_id, &self.by_owner, &self.by_age].map(Tree::first));
+    }
+
     pub fn get(&self, id: Id) -> Option<Pending> {
         self.find(id).map(|(pending, _)| pending)
     }

@@ -8,7 +8,7 @@ use search::{search, search_and_store};
 
 use super::sorted_sets::{AddOptions, add_all, read};
 use crate::engine::args::{Keyword, float};
-use crate::engine::{Args, Call, Command, Elements, Error, Keys, Outcome};
+use crate::engine::{Args, Call, Command, Elements, Error, KeyIndexes, Keys, Outcome};
 use crate::resp::Reply;
 use crate::value::geo::Point;
 
@@ -30,7 +30,7 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 /// The source, and the last destination among the options.
-fn radius_keys(args: Args, first_option: usize) -> Vec<usize> {
+fn radius_keys(args: Args, first_option: usize) -> KeyIndexes {
     let (mut destination, mut at) = (None, first_option);
     while at + 1 < args.len() {
         if matches!(Keyword::new(args[at]).as_str(), "STORE" | "STOREDIST") {

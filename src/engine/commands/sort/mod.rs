@@ -9,9 +9,10 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use pattern::Pattern;
+use smallvec::SmallVec;
 
 use crate::engine::args::{Keyword, Options, integer};
-use crate::engine::{Args, Call, Command, Error, Keys, Outcome, cluster};
+use crate::engine::{Args, Call, Command, Error, KeyIndexes, Keys, Outcome, cluster};
 use crate::keyspace::{Expiry, Keyspace};
 use crate::resp::float::{parse_f64, parse_f64_leniently};
 use crate::value::list::{End, List, PagedList};
@@ -24,7 +25,7 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 /// The source, and the last destination.
-fn keys(args: Args) -> Vec<usize> {
+fn keys(args: Args) -> KeyIndexes {
     let (mut destination, mut at) = (None, 2);
     while at + 1 < args.len() {
         at += match Keyword::new(args[at]).as_str() {
@@ -42,7 +43,7 @@ fn keys(args: Args) -> Vec<usize> {
 
 struct Query<'a> {
     by: Pattern<'a>,
-    gets: Vec<Pattern<'a>>,
+    gets: SmallVec<[Pattern<'a>; 2]>,
     keeps_order: bool,
     descending: bool,
     as_text: bool,
@@ -61,6 +62,7 @@ const CELL_BYTES: usize = 48;
 const FINDS_TOO_MUCH: Error = Error::new(
     "ERR what the patterns of SORT find does not fit in memory; use LIMIT or fewer patterns",
 );
+const NOT_NUMBERS: Error = Error::new("ERR One or more scores can't be converted into double");
 
 impl<'a> Query<'a> {
     fn parse(
@@ -70,7 +72,7 @@ impl<'a> Query<'a> {
     ) -> Result<Self, Error> {
         let mut query = Self {
             by: Pattern::Element,
-            gets: Vec::new(),
+            gets: SmallVec::new(),
             keeps_order: false,
             descending: false,
             as_text: false,
@@ -149,7 +151,7 @@ impl<'a> Query<'a> {
                     .map(Member::Text)
                     .collect());
             }
-            list.iter().map(Member::Text).collect()
+            listed(list.len(), list.iter().map(Member::Text))
         } else if let Some(set) = value.view::<PagedSortedSet>() {
             let members = |ranks| set.range(ranks).map(|(member, _)| Member::Text(member));
             let (len, window) = (set.len(), self.window(set.len()));
@@ -169,7 +171,7 @@ impl<'a> Query<'a> {
             if self.keeps_order {
                 (self.by, self.as_text) = (Pattern::Element, true);
             }
-            set.iter().collect()
+            listed(set.len(), set.iter())
         };
         self.sorted(db, all)
     }
@@ -177,36 +179,62 @@ impl<'a> Query<'a> {
     fn sorted<'v>(&self, db: &Keyspace, all: Vec<Member<'v>>) -> Result<Vec<Member<'v>>, Error> {
         let mut key = Vec::new();
         let weights = all.iter().map(|element| self.by.resolve(db, element, &mut key));
-        let order = if self.as_text {
-            let texts = self.bounded(weights).collect::<Result<Vec<_>, _>>()?;
-            self.order(all.len(), |a, b| texts[a].cmp(&texts[b]))
+        let mut ranked = Ranked::with_capacity(all.len());
+        if !self.as_text {
+            for weight in weights {
+                let number = weight.map_or(Some(0.0), |text| (self.parse_weight)(&text));
+                ranked.push((rank_of_number(number.ok_or(NOT_NUMBERS)?), ranked.len()));
+            }
+            self.order(&mut ranked, |a, b| all[a][..].cmp(&all[b]));
+        } else if let Pattern::Element = self.by {
+            ranked.extend(all.iter().map(|text| rank_of_text(text)).zip(0..));
+            self.order(&mut ranked, |a, b| all[a][..].cmp(&all[b]));
         } else {
-            let numbers =
-                weights.map(|weight| weight.map_or(Some(0.0), |text| (self.parse_weight)(&text)));
-            let numbers: Vec<_> = numbers
-                .collect::<Option<_>>()
-                .ok_or(Error::new("ERR One or more scores can't be converted into double"))?;
-            self.order(all.len(), |a, b| {
-                let by_number = numbers[a].partial_cmp(&numbers[b]).expect("NaN is never parsed");
-                by_number.then_with(|| all[a][..].cmp(&all[b]))
-            })
-        };
-        Ok(order.into_iter().map(|index| all[index]).collect())
+            let texts = self.bounded(weights).collect::<Result<Vec<_>, _>>()?;
+            ranked.extend(texts.iter().map(|it| it.as_deref().map_or(0, rank_of_text)).zip(0..));
+            self.order(&mut ranked, |a, b| texts[a].cmp(&texts[b]));
+        }
+        Ok(ranked[self.window(all.len())].iter().map(|&(_, index)| all[index]).collect())
     }
 
-    /// The indexes within the window, sorted. Ties keep the order they came in.
-    fn order(&self, len: usize, compare: impl Fn(usize, usize) -> Ordering) -> Vec<usize> {
-        let compare = |&a: &usize, &b: &usize| {
-            if self.descending { compare(b, a) } else { compare(a, b) }.then(a.cmp(&b))
-        };
-        let (mut indexes, window) = ((0..len).collect::<Vec<_>>(), self.window(len));
-        if window.end < len {
-            indexes.select_nth_unstable_by(window.end, compare);
-            indexes.truncate(window.end);
+    /// Sorts as far as the window's end. `compare` decides between the indexes of equal rank, and
+    /// ties keep the order they came in.
+    fn order(&self, ranked: &mut [(u128, usize)], compare: impl Fn(usize, usize) -> Ordering) {
+        if self.descending {
+            ranked.iter_mut().for_each(|(rank, _)| *rank = !*rank);
         }
-        indexes.sort_unstable_by(compare);
-        indexes.split_off(window.start)
+        let compare = |&(a_rank, a): &(u128, usize), &(b_rank, b): &(u128, usize)| {
+            a_rank.cmp(&b_rank).then_with(|| {
+                if self.descending { compare(b, a) } else { compare(a, b) }.then(a.cmp(&b))
+            })
+        };
+        let end = self.window(ranked.len()).end;
+        if end < ranked.len() {
+            ranked.select_nth_unstable_by(end, compare);
+        }
+        ranked[..end].sort_unstable_by(compare);
     }
+}
+
+fn listed<T>(len: usize, items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut all = Vec::with_capacity(len);
+    items.for_each(|item| all.push(item));
+    all
+}
+
+/// For each element, an integer that settles most comparisons, and its index.
+type Ranked = SmallVec<[(u128, usize); 16]>;
+
+fn rank_of_number(number: f64) -> u128 {
+    // Adding zero makes -0 and 0 tie.
+    let bits = (number + 0.0).to_bits();
+    u128::from(if number < 0.0 { !bits } else { bits | 1 << 63 })
+}
+
+fn rank_of_text(text: &[u8]) -> u128 {
+    let (mut start, len) = ([0; 16], text.len().min(16));
+    start[..len].copy_from_slice(&text[..len]);
+    u128::from_be_bytes(start)
 }
 
 /// A pattern reads keys that the request does not name, which neither ACL nor slots have seen.
@@ -234,6 +262,10 @@ fn sort(call: &mut Call, args: Args, may_store: bool) -> Outcome {
     query.max_found_bytes = call.reply.max_bytes.map_or(usize::MAX, usize::from);
     let (db, mut key) = (&*call.db, Vec::new());
     let elements = query.select(db, args[1], call.session.is_running_script)?;
+    if let ([Pattern::Element], None) = (&query.gets[..], query.destination) {
+        call.reply.bulks(elements.iter().map(|element| &**element));
+        return Ok(());
+    }
     let repeated_cells = elements.len().saturating_mul(query.gets.len() - 1);
     if repeated_cells.saturating_mul(CELL_BYTES) > query.max_found_bytes {
         return Err(FINDS_TOO_MUCH);

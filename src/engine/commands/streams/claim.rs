@@ -82,7 +82,7 @@ impl Terms {
 pub fn xclaim(call: &mut Call, args: Args) -> Outcome {
     get_group(call.db, args)?;
     let mut terms = Terms::new(call, args[4])?;
-    let ids: Vec<_> = args[5..].iter().map_while(|text| ids::one(text).ok()).collect();
+    let ids: ids::Ids = args[5..].iter().map_while(|text| ids::one(text).ok()).collect();
     let (mut options, mut last_id) = (Options(&args[5 + ids.len()..]), Id::MIN);
     while let Ok(option) = options.value() {
         match (Keyword::new(option).as_str(), options.0) {

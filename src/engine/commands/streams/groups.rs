@@ -1,18 +1,20 @@
 //! XGROUP.
 
-use super::{get, ids, initial_retention, no_such_group, open};
-use super::{update, update_group};
+use super::{
+    GROUP_OF_SUBCOMMAND, get, ids, initial_retention, no_such_group, open, update, update_group,
+};
 use crate::engine::args::{self, Options};
 use crate::engine::{Args, Call, Command, Error, Keys, Outcome};
 use crate::keyspace::Edit;
 use crate::value::stream::{Entries, Group, Id, Stream};
 
+#[rustfmt::skip]
 pub const SUBCOMMANDS: &[Command] = &[
-    Command::write("xgroup|create", -5, create).keys(Keys::SECOND),
-    Command::write("xgroup|setid", -5, setid).keys(Keys::SECOND),
-    Command::delete("xgroup|destroy", 4, destroy).keys(Keys::SECOND),
-    Command::write("xgroup|createconsumer", 5, createconsumer).keys(Keys::SECOND),
-    Command::delete("xgroup|delconsumer", 5, delconsumer).keys(Keys::SECOND),
+    Command::write("xgroup|create", -5, create).keys(Keys::SECOND).elements(GROUP_OF_SUBCOMMAND),
+    Command::write("xgroup|setid", -5, setid).keys(Keys::SECOND).elements(GROUP_OF_SUBCOMMAND),
+    Command::delete("xgroup|destroy", 4, destroy).keys(Keys::SECOND).elements(GROUP_OF_SUBCOMMAND),
+    Command::write("xgroup|createconsumer", 5, createconsumer).keys(Keys::SECOND).elements(GROUP_OF_SUBCOMMAND),
+    Command::delete("xgroup|delconsumer", 5, delconsumer).keys(Keys::SECOND).elements(GROUP_OF_SUBCOMMAND),
     Command::control("xgroup|help", 2, |call, _| call.help(HELP)),
 ];
 

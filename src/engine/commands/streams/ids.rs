@@ -1,10 +1,15 @@
 //! The ways in which commands write entry ids.
 
+use smallvec::SmallVec;
+
 use crate::engine::{Args, Error};
+use crate::resp::number::parse_i64;
 use crate::value::stream::Id;
 
 const INVALID: Error = Error::new("ERR Invalid stream ID specified as stream command argument");
 const MAX_TEXT_BYTES: usize = 127;
+
+pub type Ids = SmallVec<[Id; 4]>;
 
 /// The id that XADD asks for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,6 +21,9 @@ pub enum NewId {
 
 /// Unlike other integers, these may have leading spaces, zeros or a plus sign.
 fn number(text: &[u8]) -> Result<u64, Error> {
+    if let Some(plain @ 0..) = parse_i64(text) {
+        return Ok(plain as u64);
+    }
     str::from_utf8(text.trim_ascii_start()).ok().and_then(|it| it.parse().ok()).ok_or(INVALID)
 }
 
@@ -32,7 +40,7 @@ pub fn one(text: &[u8]) -> Result<Id, Error> {
     parse(text, 0)
 }
 
-pub fn all(texts: Args) -> Result<Vec<Id>, Error> {
+pub fn all(texts: Args) -> Result<Ids, Error> {
     texts.iter().map(|text| one(text)).collect()
 }
 

@@ -1,15 +1,17 @@
 //! XINFO.
 
-use super::{get, no_such_group, reply_each, reply_entries, reply_entry};
+use super::{
+    ENTRIES, GROUP_OF_SUBCOMMAND, get, no_such_group, reply_each, reply_entries, reply_entry,
+};
 use crate::engine::args::{self, Keyword};
 use crate::engine::{Args, Call, Command, Error, Keys, Outcome};
 use crate::resp::Reply;
 use crate::value::stream::{Consumer, End, Entries, Group, Id, PagedStream};
 
 pub const SUBCOMMANDS: &[Command] = &[
-    Command::read("xinfo|stream", -3, stream).keys(Keys::SECOND),
-    Command::read("xinfo|groups", 3, groups).keys(Keys::SECOND),
-    Command::read("xinfo|consumers", 4, consumers).keys(Keys::SECOND),
+    Command::read("xinfo|stream", -3, stream).keys(Keys::SECOND).elements(ENTRIES),
+    Command::read("xinfo|groups", 3, groups).keys(Keys::SECOND).elements(ENTRIES),
+    Command::read("xinfo|consumers", 4, consumers).keys(Keys::SECOND).elements(GROUP_OF_SUBCOMMAND),
     Command::control("xinfo|help", 2, |call, _| call.help(HELP)),
 ];
 

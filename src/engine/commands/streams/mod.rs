@@ -15,30 +15,35 @@ mod settle;
 mod tests;
 mod trim;
 
-use crate::engine::{Args, Call, Command, Effects, Error, Keys};
+use crate::engine::{Args, Call, Command, Effects, Elements, Error, Keys};
 use crate::keyspace::{Edit, Keyspace};
 use crate::resp::Reply;
 use crate::value::stream::{End, Entries, Entry, Group, PagedStream, Retention, Stream};
 
+const ENTRIES: Elements = Elements::NONE.ranked();
+const GROUP: Elements = Elements::at(2);
+const GROUP_OF_SUBCOMMAND: Elements = Elements::at(3);
+
+#[rustfmt::skip]
 pub const COMMANDS: &[Command] = &[
-    Command::write("xadd", -5, add::xadd),
-    Command::write("xsetid", -3, add::xsetid),
-    Command::write("xcfgset", -2, idempotency::xcfgset),
-    Command::write("xidmprecord", 5, idempotency::xidmprecord),
-    Command::delete("xtrim", -4, trim::xtrim),
-    Command::delete("xdel", -3, delete::xdel),
-    Command::delete("xdelex", -5, delete::xdelex),
-    Command::delete("xackdel", -6, delete::xackdel),
-    Command::delete("xack", -4, settle::xack),
-    Command::write("xnack", -7, settle::xnack),
-    Command::write("xclaim", -6, claim::xclaim),
-    Command::write("xautoclaim", -6, claim::xautoclaim),
-    Command::write("xreadgroup", -7, read::xreadgroup).keys(Keys::Found(read::keys)),
-    Command::read("xread", -4, read::xread).keys(Keys::Found(read::keys)),
-    Command::read("xlen", 2, read::xlen),
-    Command::read("xrange", -4, |call, args| read::xrange(call, args, End::Front)),
-    Command::read("xrevrange", -4, |call, args| read::xrange(call, args, End::Back)),
-    Command::read("xpending", -3, pending::xpending),
+    Command::write("xadd", -5, add::xadd).elements(ENTRIES),
+    Command::write("xsetid", -3, add::xsetid).elements(ENTRIES),
+    Command::write("xcfgset", -2, idempotency::xcfgset).elements(Elements::NONE),
+    Command::write("xidmprecord", 5, idempotency::xidmprecord).elements(ENTRIES),
+    Command::delete("xtrim", -4, trim::xtrim).elements(ENTRIES),
+    Command::delete("xdel", -3, delete::xdel).elements(ENTRIES),
+    Command::delete("xdelex", -5, delete::xdelex).elements(ENTRIES),
+    Command::delete("xackdel", -6, delete::xackdel).elements(GROUP.ranked()),
+    Command::delete("xack", -4, settle::xack).elements(GROUP),
+    Command::write("xnack", -7, settle::xnack).elements(GROUP),
+    Command::write("xclaim", -6, claim::xclaim).elements(GROUP.ranked()),
+    Command::write("xautoclaim", -6, claim::xautoclaim).elements(GROUP.ranked()),
+    Command::write("xreadgroup", -7, read::xreadgroup).keys(Keys::Found(read::keys)).elements(GROUP.ranked()),
+    Command::read("xread", -4, read::xread).keys(Keys::Found(read::keys)).elements(ENTRIES),
+    Command::read("xlen", 2, read::xlen).elements(Elements::NONE),
+    Command::read("xrange", -4, |call, args| read::xrange(call, args, End::Front)).elements(ENTRIES),
+    Command::read("xrevrange", -4, |call, args| read::xrange(call, args, End::Back)).elements(ENTRIES),
+    Command::read("xpending", -3, pending::xpending).elements(GROUP),
     Command::container("xgroup", groups::SUBCOMMANDS),
     Command::container("xinfo", info::SUBCOMMANDS),
 ];

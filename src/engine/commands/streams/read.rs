@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::delivery::{Delivery, Visit};
 use super::{get, ids, no_key_or_group, reply_each, reply_entries, reply_entry, update_group};
 use crate::engine::args::{self, Keyword, Options};
-use crate::engine::{Args, Block, Call, Error, Outcome};
+use crate::engine::{Args, Block, Call, Error, KeyIndexes, Outcome};
 use crate::keyspace::Edit;
 use crate::resp::Reply;
 use crate::resp::number::parse_i64;
@@ -37,7 +37,7 @@ pub fn xrange(call: &mut Call, args: Args, from: End) -> Outcome {
 }
 
 /// The first half of what follows STREAMS.
-pub fn keys(args: Args) -> Vec<usize> {
+pub fn keys(args: Args) -> KeyIndexes {
     let mut at = 1;
     while let Some(arg) = args.get(at) {
         at += match Keyword::new(arg).as_str() {
@@ -47,7 +47,7 @@ pub fn keys(args: Args) -> Vec<usize> {
             _ => 2,
         };
     }
-    Vec::new()
+    KeyIndexes::new()
 }
 
 #[derive(Default)]

@@ -4,7 +4,7 @@ use super::{get_group, ids, update_group};
 use crate::engine::args::{self, Keyword, Options};
 use crate::engine::{Args, Call, Error, Outcome};
 use crate::keyspace::Edit;
-use crate::value::stream::{Id, MAX_COUNT, Pending};
+use crate::value::stream::{MAX_COUNT, Pending};
 
 pub fn xack(call: &mut Call, args: Args) -> Outcome {
     let acknowledged = update_group(call.db, (args[1], args[2]), |group, _| {
@@ -17,7 +17,7 @@ pub fn xack(call: &mut Call, args: Args) -> Outcome {
 }
 
 struct Release {
-    ids: Vec<Id>,
+    ids: ids::Ids,
     /// Gives the new count of deliveries from the old.
     recount: fn(u64) -> u64,
     deliveries: Option<u64>,
