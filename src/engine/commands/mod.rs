@@ -28,7 +28,8 @@ mod transactions;
 
 pub use migrate::Migration;
 
-use super::Command;
+use super::{Args, Command};
+use crate::keyspace::Keyspace;
 
 pub const FAMILIES: &[&[Command]] = &[
     super::acl::COMMANDS,
@@ -59,3 +60,21 @@ pub const FAMILIES: &[&[Command]] = &[
     strings::COMMANDS,
     transactions::COMMANDS,
 ];
+
+/// Visits each group of `N` arguments, the first of which is a key. A batch loads ahead only so
+/// many keys, so a command that names more than its share loads its own.
+#[inline]
+fn for_each_key<'a, const N: usize>(
+    db: &mut Keyspace,
+    args: Args<'a>,
+    mut visit: impl FnMut(&mut Keyspace, [&'a [u8]; N]),
+) {
+    const SHARE_OF_BATCH: usize = 4;
+    const KEYS_AT_ONCE: usize = 32;
+    for groups in args.as_chunks::<N>().0.chunks(KEYS_AT_ONCE) {
+        if groups.len() > SHARE_OF_BATCH {
+            db.prefetch(groups.iter().map(|group| group[0]));
+        }
+        groups.iter().for_each(|&group| visit(db, group));
+    }
+}

@@ -1,5 +1,7 @@
 //! `BITFIELD key [GET type offset | SET type offset n | INCRBY type offset n | OVERFLOW mode] ...`
 
+use smallvec::SmallVec;
+
 use super::bit_offset;
 use super::field::{FieldType, Overflow};
 use crate::engine::args::{self, Keyword};
@@ -51,8 +53,8 @@ pub fn bitfield(call: &mut Call, args: Args, access: Access) -> Outcome {
     })
 }
 
-fn parse(call: &Call, mut args: Args) -> Result<Vec<Operation>, Error> {
-    let mut operations = Vec::with_capacity(args.len() / 3);
+fn parse(call: &Call, mut args: Args) -> Result<SmallVec<[Operation; 4]>, Error> {
+    let mut operations = SmallVec::new();
     let mut overflow = Overflow::Wrap;
     while let Some(keyword) = args.split_off_first() {
         let keyword = Keyword::new(keyword);

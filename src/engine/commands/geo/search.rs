@@ -48,10 +48,15 @@ fn find<'a>(query: &mut Query, set: SortedSetView<'a>) -> Vec<Found<'a>> {
     let mut found: Vec<_> =
         area.search(set).take(if query.any { count } else { usize::MAX }).collect();
     let wants_nearest = query.count.is_some() && !query.any;
-    match query.order.or(wants_nearest.then_some(Order::Nearest)) {
-        Some(Order::Nearest) => found.sort_by(|a, b| a.meters.total_cmp(&b.meters)),
-        Some(Order::Farthest) => found.sort_by(|a, b| b.meters.total_cmp(&a.meters)),
-        None => {}
+    if let Some(order) = query.order.or(wants_nearest.then_some(Order::Nearest)) {
+        // A distance is never negative, so its bits are in its order.
+        let flip = if order == Order::Farthest { u64::MAX } else { 0 };
+        let key = |found: &Found| found.meters.to_bits() ^ flip;
+        if count < found.len() / 2 {
+            let last = *found.iter().map(key).collect::<Vec<_>>().select_nth_unstable(count).1;
+            found.retain(|found| key(found) <= last);
+        }
+        found.sort_by_key(key);
     }
     found.truncate(count);
     found

@@ -1,7 +1,13 @@
 //! Setting and reading a key's deadline.
 
+use smallvec::SmallVec;
+
+use super::delete_as_effect;
 use crate::engine::args::{self, Condition, Keyword, TimeUnit};
 use crate::engine::{Args, Call, Error, Outcome};
+use crate::keyspace::Entry;
+
+type Conditions = SmallVec<[Condition; 8]>;
 
 /// `EXPIRE key time [NX | XX | GT | LT]...`, logged with the absolute deadline.
 pub fn expire(call: &mut Call, args: Args, unit: TimeUnit) -> Outcome {
@@ -9,26 +15,33 @@ pub fn expire(call: &mut Call, args: Args, unit: TimeUnit) -> Outcome {
     let deadline_ms = unit.deadline_ms(args::integer(args[2])?, call.db.now_ms());
     let deadline_ms =
         deadline_ms.ok_or_else(|| args::invalid_expire_time(call.name))?.max(0) as u64;
-    let applies = call.db.lookup(key).is_some_and(|entry| {
-        conditions.iter().all(|condition| condition.holds(entry.deadline_ms(), deadline_ms))
-    });
-    if applies && call.db.is_past(deadline_ms) {
-        call.db.remove(key);
-        call.effects.log(&[b"DEL", key]);
-    } else if applies {
-        call.db.set_deadline(key, Some(deadline_ms));
-        call.effects.start(3).arg("PEXPIREAT").arg(key).integer(deadline_ms);
-    }
+    let is_met =
+        |entry: &Entry| conditions.iter().all(|it| it.holds(entry.deadline_ms(), deadline_ms));
+    let applies = (conditions.is_empty() || call.db.lookup(key).is_some_and(is_met))
+        && expire_as_effect(call, key, deadline_ms);
     call.reply.integer(applies);
     Ok(())
 }
 
-fn parse_conditions(options: Args) -> Result<Vec<Condition>, Error> {
+/// Sets the deadline, or deletes the key if that is past, and logs which in place of the request.
+/// Tells whether the key existed.
+pub fn expire_as_effect(call: &mut Call, key: &[u8], deadline_ms: u64) -> bool {
+    if call.db.is_past(deadline_ms) {
+        return delete_as_effect(call, key);
+    }
+    let exists = call.db.set_deadline(key, Some(deadline_ms));
+    if exists {
+        call.effects.start(3).arg("PEXPIREAT").arg(key).integer(deadline_ms);
+    }
+    exists
+}
+
+fn parse_conditions(options: Args) -> Result<Conditions, Error> {
     let parse = |&option: &&[u8]| {
         let unsupported = || Error::joined(&[b"ERR Unsupported option ", option]);
         Condition::from_keyword(Keyword::new(option).as_str()).ok_or_else(unsupported)
     };
-    let conditions = options.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+    let conditions = options.iter().map(parse).collect::<Result<Conditions, _>>()?;
     let has = |condition| conditions.contains(&condition);
     if has(Condition::Unset) && conditions.iter().any(|&other| other != Condition::Unset) {
         return Err(Error::new(

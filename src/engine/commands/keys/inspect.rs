@@ -1,5 +1,6 @@
 //! What a key holds, and how.
 
+use super::count_keys;
 use crate::engine::args::{self, Options};
 use crate::engine::{Args, Call, Error, Outcome};
 use crate::keyspace::Entry;
@@ -7,15 +8,13 @@ use crate::resp::Reply;
 use crate::value::Kind;
 
 pub fn exists(call: &mut Call, args: Args) -> Outcome {
-    call.reply.integer(args[1..].iter().filter_map(|key| call.db.peek(key)).count());
-    Ok(())
+    count_keys(call, args, |db, key| db.peek(key).is_some())
 }
 
 /// It counts as a use even after CLIENT NO-TOUCH.
 pub fn touch(call: &mut Call, args: Args) -> Outcome {
     call.db.usage.ignores_reads = false;
-    call.reply.integer(args[1..].iter().filter_map(|key| call.db.lookup(key)).count());
-    Ok(())
+    count_keys(call, args, |db, key| db.lookup(key).is_some())
 }
 
 pub fn type_name(call: &mut Call, args: Args) -> Outcome {

@@ -6,9 +6,12 @@ mod listing;
 mod moving;
 
 use crate::engine::args::TimeUnit::{Millis, Seconds, UnixMillis, UnixSeconds};
-use crate::engine::{Command, Keys};
+use crate::engine::{Args, Call, Command, Keys, Outcome};
+use crate::keyspace::Keyspace;
+pub use deadlines::expire_as_effect;
 use deadlines::{expire, time_left};
 pub use inspect::memory_usage;
+pub use moving::delete_as_effect;
 
 pub const COMMANDS: &[Command] = &[
     Command::delete("del", -2, moving::del).keys(Keys::ALL),
@@ -47,3 +50,16 @@ pub const COMMANDS: &[Command] = &[
         ],
     ),
 ];
+
+/// Replies with how many of the command's keys `counts`.
+#[inline]
+fn count_keys(
+    call: &mut Call,
+    args: Args,
+    counts: impl Fn(&mut Keyspace, &[u8]) -> bool,
+) -> Outcome {
+    let mut count = 0;
+    super::for_each_key(call.db, &args[1..], |db, [key]| count += usize::from(counts(db, key)));
+    call.reply.integer(count);
+    Ok(())
+}

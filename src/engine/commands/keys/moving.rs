@@ -9,8 +9,16 @@ const SAME_OBJECT: Error = Error::new("ERR source and destination objects are th
 
 /// `DEL key...`. Large values are always freed in the background, so UNLINK is the same.
 pub fn del(call: &mut Call, args: Args) -> Outcome {
-    call.reply.integer(args[1..].iter().filter(|key| call.db.remove(key)).count());
-    Ok(())
+    super::count_keys(call, args, Keyspace::remove)
+}
+
+/// Deletes the key and logs that in place of the request, if it exists. Tells whether it did.
+pub fn delete_as_effect(call: &mut Call, key: &[u8]) -> bool {
+    let existed = call.db.remove(key);
+    if existed {
+        call.effects.log(&[b"DEL", key]);
+    }
+    existed
 }
 
 pub fn rename(call: &mut Call, args: Args) -> Outcome {

@@ -1,8 +1,11 @@
 //! Picking members at random.
 
+use smallvec::SmallVec;
+
 use super::members::reply_with_set;
 use super::read;
 use crate::engine::args::{self, check_draw};
+use crate::engine::commands::keys::delete_as_effect;
 use crate::engine::{Args, Call, Error, Outcome};
 use crate::keyspace::{Edit, Event};
 use crate::value::Kind;
@@ -33,9 +36,7 @@ pub fn spop(call: &mut Call, args: Args) -> Outcome {
             if !set.is_empty() {
                 call.db.report(key, Event::Named(Kind::Set, "spop"));
             }
-            if call.db.remove(key) {
-                call.effects.log(&[b"DEL", key]);
-            }
+            delete_as_effect(call, key);
         }
     }
     Ok(())
@@ -44,13 +45,14 @@ pub fn spop(call: &mut Call, args: Args) -> Outcome {
 /// Removes `count` members, which the set must have, and replies with each.
 fn pop(call: &mut Call, key: &[u8], count: usize) -> Outcome {
     call.db.update(key, |set: &mut Set| {
-        let mut member = Vec::new();
+        let mut member = SmallVec::<[u8; 64]>::new();
         for popped in 0..count {
             if popped % MEMBERS_PER_SREM == 0 {
                 call.effects.start(2 + MEMBERS_PER_SREM.min(count - popped)).arg("SREM").arg(key);
             }
+            member.clear();
             set.view()
-                .sample(Draw::Distinct(1), call.random, |pick| (*pick).clone_into(&mut member));
+                .sample(Draw::Distinct(1), call.random, |pick| member.extend_from_slice(&pick));
             set.remove(&member);
             call.effects.arg(&member);
             call.reply.bulk(&member);

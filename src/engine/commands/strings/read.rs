@@ -1,6 +1,8 @@
 //! Commands that return a whole string or a fact about it.
 
 use super::options::{self, Lifetime, SetOptions};
+use crate::engine::commands::for_each_key;
+use crate::engine::commands::keys::{delete_as_effect, expire_as_effect};
 use crate::engine::{Args, Call, Error, Outcome};
 use crate::keyspace::Expiry;
 use crate::resp::Reply;
@@ -31,9 +33,9 @@ pub fn get(call: &mut Call, args: Args) -> Outcome {
 /// A key of another type reads as missing.
 pub fn mget(call: &mut Call, args: Args) -> Outcome {
     call.reply.array(args.len() - 1);
-    for key in &args[1..] {
-        reply_value(call.reply, call.db.get(key).unwrap_or(None));
-    }
+    for_each_key(call.db, &args[1..], |db, [key]| {
+        reply_value(call.reply, db.get(key).unwrap_or(None))
+    });
     Ok(())
 }
 
@@ -49,7 +51,7 @@ pub fn digest(call: &mut Call, args: Args) -> Outcome {
 
 pub fn getdel(call: &mut Call, args: Args) -> Outcome {
     if reply_stored(call, args[1])? {
-        super::write::delete(call, args[1]);
+        delete_as_effect(call, args[1]);
     }
     Ok(())
 }
@@ -64,11 +66,7 @@ pub fn getex(call: &mut Call, args: Args) -> Outcome {
     };
     let (true, Some(lifetime)) = (reply_stored(call, key)?, lifetime) else { return Ok(()) };
     match lifetime.expiry(call)? {
-        Expiry::At(deadline_ms) if call.db.is_past(deadline_ms) => super::write::delete(call, key),
-        Expiry::At(deadline_ms) => {
-            call.db.set_deadline(key, Some(deadline_ms));
-            call.effects.start(3).arg("PEXPIREAT").arg(key).integer(deadline_ms);
-        }
+        Expiry::At(deadline_ms) => _ = expire_as_effect(call, key, deadline_ms),
         _ if call.db.lookup(key).is_some_and(|entry| entry.deadline_ms().is_some()) => {
             call.db.set_deadline(key, None);
             call.effects.log(&[b"PERSIST", key]);

@@ -6,6 +6,8 @@
 use super::options::{Comparison, Lifetime, SetOptions, Test};
 use super::read::{reply_stored, reply_value};
 use crate::engine::args::{self, Keyword, TimeUnit};
+use crate::engine::commands::for_each_key;
+use crate::engine::commands::keys::delete_as_effect;
 use crate::engine::{Args, Call, Error, Outcome};
 use crate::keyspace::{Expiry, Keyspace};
 use crate::value::Kind;
@@ -24,7 +26,10 @@ pub fn store(db: &mut Keyspace, key: &[u8], value: &[u8], expiry: Expiry) {
 #[inline]
 pub fn store_as_effect(call: &mut Call, key: &[u8], value: &[u8], expiry: Expiry) {
     match expiry {
-        Expiry::At(deadline_ms) if call.db.is_past(deadline_ms) => return delete(call, key),
+        Expiry::At(deadline_ms) if call.db.is_past(deadline_ms) => {
+            delete_as_effect(call, key);
+            return;
+        }
         Expiry::At(deadline_ms) => {
             call.effects.start(5).args([b"SET", key, value, b"PXAT"]).integer(deadline_ms);
         }
@@ -32,13 +37,6 @@ pub fn store_as_effect(call: &mut Call, key: &[u8], value: &[u8], expiry: Expiry
         Expiry::Clear => call.effects.log(&[b"SET", key, value]),
     }
     store(call.db, key, value, expiry);
-}
-
-/// Deletes the key if it exists, and logs that in place of the request.
-pub fn delete(call: &mut Call, key: &[u8]) {
-    if call.db.remove(key) {
-        call.effects.log(&[b"DEL", key]);
-    }
 }
 
 pub fn set(call: &mut Call, args: Args) -> Outcome {
@@ -92,14 +90,8 @@ fn pairs<'a>(call: &Call, args: Args<'a>) -> Result<&'a [[&'a [u8]; 2]], Error> 
 }
 
 pub fn mset(call: &mut Call, args: Args) -> Outcome {
-    const PREFETCHED_KEYS: usize = 32;
-    for (index, pairs) in pairs(call, args)?.chunks(PREFETCHED_KEYS).enumerate() {
-        // The first were loaded with the rest of their batch.
-        if index > 0 {
-            call.db.prefetch(pairs.iter().map(|[key, _]| *key));
-        }
-        pairs.iter().for_each(|[key, value]| store(call.db, key, value, Expiry::Clear));
-    }
+    let pairs = pairs(call, args)?.as_flattened();
+    for_each_key(call.db, pairs, |db, [key, value]| store(db, key, value, Expiry::Clear));
     call.reply.ok();
     Ok(())
 }
@@ -161,7 +153,7 @@ pub fn delifeq(call: &mut Call, args: Args) -> Outcome {
 
 fn delete_if(call: &mut Call, key: &[u8], applies: bool) -> Outcome {
     if applies {
-        delete(call, key);
+        delete_as_effect(call, key);
     }
     call.reply.integer(applies);
     Ok(())
