@@ -8,13 +8,13 @@ use std::sync::{Arc, Weak, mpsc};
 use std::thread::{self, JoinHandle};
 
 use tokio::io::DuplexStream;
-use tokio::runtime::Handle;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
+use super::io_threads::{IoThreads, Spawner};
 use super::lifecycle::{self, StopRequest};
 use super::transport::Transport;
-use super::{ServeError, Server, connection, lock_folder, new_runtime};
+use super::{ServeError, Server, connection, lock_folder};
 use crate::config::{Config, ShutdownSave, Supervised};
 use crate::engine::Endpoints;
 use crate::store::Store;
@@ -25,7 +25,7 @@ const ADDRESS: &str = "in-process:0";
 
 pub struct Embedded {
     server: Weak<Server>,
-    runtime: Handle,
+    threads: Spawner,
     stop_requests: UnboundedSender<StopRequest>,
     /// `None` once it has been stopped.
     owner: Option<JoinHandle<Result<(), ServeError>>>,
@@ -35,13 +35,13 @@ impl Embedded {
     /// Returns once the data is loaded.
     pub fn start(mut config: Config) -> Result<Self, ServeError> {
         config.service.supervised = Supervised::No;
-        let (runtime, disk) = (new_runtime(&config)?, lock_folder(&mut config)?);
+        let (threads, disk) = (IoThreads::start(config.io_threads)?, lock_folder(&mut config)?);
         let (server, requested_stops) = Server::new(disk, config)?;
         let (loaded, has_loaded) = mpsc::channel();
-        let (weak, handle) = (Arc::downgrade(&server), runtime.handle().clone());
+        let (weak, spawner) = (Arc::downgrade(&server), threads.spawner());
         let stop_requests = server.stop_requests.clone();
         let owner = thread::Builder::new().name("perdure".into()).spawn(move || {
-            let outcome = runtime.block_on(async {
+            let outcome = threads.first().block_on(async {
                 server.spawn_tasks();
                 let loading = server.clone();
                 tokio::spawn(async move {
@@ -50,10 +50,10 @@ impl Embedded {
                 });
                 lifecycle::run(&server, requested_stops).await
             });
-            drop((runtime, server));
+            drop((threads, server));
             outcome
         })?;
-        let mut this = Self { server: weak, runtime: handle, stop_requests, owner: Some(owner) };
+        let mut this = Self { server: weak, threads: spawner, stop_requests, owner: Some(owner) };
         if has_loaded.recv().is_err() {
             this.stop()?;
         }
@@ -63,13 +63,13 @@ impl Embedded {
     /// The client's end of a new connection. It is closed at once if the server has stopped.
     pub fn connect(&self) -> DuplexStream {
         let ((near, far), server) = (tokio::io::duplex(PIPE_BYTES), self.server.clone());
-        let served = self.runtime.spawn(async move {
+        let served = self.threads.spawn(async move {
             let (peer, local) = (ADDRESS.into(), ADDRESS.into());
             let endpoints = Endpoints { peer, local, descriptor: -1, is_unix: true };
             let server = server.upgrade().ok_or(io::ErrorKind::NotConnected)?;
             connection::serve(Transport::layered(far), endpoints, &server).await
         });
-        self.runtime.spawn(async {
+        self.threads.spawn(async {
             // A panic may leave the data half changed, so nothing more may be served from it.
             if served.await.is_err_and(|error| error.is_panic()) {
                 std::process::abort();

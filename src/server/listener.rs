@@ -15,6 +15,7 @@ use socket2::{Domain, SockAddr, SockRef, Socket, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 
+use super::io_threads::{DESCRIPTORS_PER_THREAD, Spawner};
 use super::transport::{TOO_MANY_CLIENTS, Transport, say_farewell};
 use super::{ServeError, Server, connection};
 use crate::config::Config;
@@ -54,12 +55,13 @@ impl Listener {
 /// Each client takes a descriptor, and the log must not be left without one. Returns a permit for
 /// each socket, since one in a TLS handshake or about to be refused counts in no `maxclients`.
 pub fn reserve_descriptors(config: &mut Config) -> Arc<Semaphore> {
-    const RESERVED: u64 = 64;
+    const RESERVED: usize = 60;
     const FOR_REFUSALS: usize = 4;
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     let available = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(u32::MAX.into());
-    let fitting = available.saturating_sub(RESERVED).max(1) as usize;
+    let reserved = RESERVED + DESCRIPTORS_PER_THREAD * config.io_threads;
+    let fitting = (available as usize).saturating_sub(reserved).max(1);
     if fitting < config.maxclients {
         tracing::warn!("maxclients is lowered to {fitting}, since `ulimit -n` is {available}");
         config.maxclients = fitting;
@@ -132,58 +134,68 @@ fn bind_unix(path: &Path, config: &Config) -> io::Result<Listener> {
     Ok(Listener::Unix(UnixListener::from_std(std::os::fd::OwnedFd::from(socket).into())?, file))
 }
 
-pub async fn accept(listener: Listener, server: Arc<Server>, descriptors: Arc<Semaphore>) {
-    loop {
-        if let Err(error) = accept_one(&listener, &server, &descriptors).await {
-            tracing::warn!("Cannot accept a client: {error}");
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-    }
+/// What accepted sockets pass through on their way to a thread.
+#[derive(Clone)]
+pub struct Gate {
+    pub server: Arc<Server>,
+    pub descriptors: Arc<Semaphore>,
+    pub threads: Spawner,
 }
 
-async fn accept_one(
-    listener: &Listener,
-    server: &Arc<Server>,
-    descriptors: &Arc<Semaphore>,
-) -> io::Result<()> {
-    let server = server.clone();
-    match listener {
-        Listener::Tcp(socket) | Listener::Tls(socket) => {
-            let (stream, peer) = socket.accept().await?;
-            let tls =
-                server.certificates.acceptor().filter(|_| matches!(listener, Listener::Tls(_)));
-            let refusal = if tls.is_some() { "" } else { TOO_MANY_CLIENTS };
-            spawn_or_refuse(stream, descriptors, refusal, |it| admit(it, peer, tls, server));
-        }
-        Listener::Unix(socket, file) => {
-            let (stream, address) = (socket.accept().await?.0, format!("{}:0", file.0.display()));
-            spawn_or_refuse(stream, descriptors, TOO_MANY_CLIENTS, |it| {
-                admit_unix(it, address, server)
-            });
+impl Gate {
+    pub async fn accept(self, listener: Listener) {
+        loop {
+            if let Err(error) = self.accept_one(&listener).await {
+                tracing::warn!("Cannot accept a client: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
         }
     }
-    Ok(())
-}
 
-/// A socket without a permit is closed before the next is accepted.
-fn spawn_or_refuse<S: AsFd, F: Future<Output = io::Result<()>> + Send + 'static>(
-    stream: S,
-    descriptors: &Arc<Semaphore>,
-    refusal: &str,
-    serve: impl FnOnce(S) -> F,
-) {
-    match descriptors.clone().try_acquire_owned() {
-        Ok(permit) => {
-            // An unboxed future would be held twice: once captured, and once awaited.
-            let serving = Box::pin(serve(stream));
-            tokio::spawn(async move { (serving.await, drop(permit)) });
+    /// A socket leaves this thread's poller, so that it can join that of the thread which serves it.
+    async fn accept_one(&self, listener: &Listener) -> io::Result<()> {
+        let server = self.server.clone();
+        match listener {
+            Listener::Tcp(socket) | Listener::Tls(socket) => {
+                let (stream, peer) = socket.accept().await?;
+                let tls =
+                    server.certificates.acceptor().filter(|_| matches!(listener, Listener::Tls(_)));
+                let refusal = if tls.is_some() { "" } else { TOO_MANY_CLIENTS };
+                self.spawn_or_refuse(stream.into_std()?, refusal, |it| {
+                    admit(it, peer, tls, server)
+                });
+            }
+            Listener::Unix(socket, file) => {
+                let stream = socket.accept().await?.0.into_std()?;
+                let address = format!("{}:0", file.0.display());
+                self.spawn_or_refuse(stream, TOO_MANY_CLIENTS, |it| {
+                    admit_unix(it, address, server)
+                });
+            }
         }
-        Err(_) => drop(SockRef::from(&stream).send(refusal.as_bytes())),
+        Ok(())
+    }
+
+    /// A socket without a permit is closed before the next is accepted.
+    fn spawn_or_refuse<S: AsFd, F: Future<Output = io::Result<()>> + Send + 'static>(
+        &self,
+        stream: S,
+        refusal: &str,
+        serve: impl FnOnce(S) -> F,
+    ) {
+        match self.descriptors.clone().try_acquire_owned() {
+            Ok(permit) => {
+                // An unboxed future would be held twice: once captured, and once awaited.
+                let serving = Box::pin(serve(stream));
+                self.threads.spawn(async move { (serving.await, drop(permit)) });
+            }
+            Err(_) => drop(SockRef::from(&stream).send(refusal.as_bytes())),
+        }
     }
 }
 
 async fn admit(
-    stream: TcpStream,
+    stream: std::net::TcpStream,
     peer: SocketAddr,
     tls: Option<TlsAcceptor>,
     server: Arc<Server>,
@@ -192,6 +204,7 @@ async fn admit(
         let config = server.config.read();
         (is_denied(&config, peer), config.tcp_keepalive_seconds)
     };
+    let stream = TcpStream::from_std(stream)?;
     stream.set_nodelay(true)?;
     if keepalive_seconds > 0 {
         // The kernel refuses more than this.
@@ -218,10 +231,14 @@ async fn admit(
         .inspect_err(|error| tracing::debug!("Client {peer}: {error}"))
 }
 
-async fn admit_unix(stream: UnixStream, address: String, server: Arc<Server>) -> io::Result<()> {
+async fn admit_unix(
+    stream: std::os::unix::net::UnixStream,
+    address: String,
+    server: Arc<Server>,
+) -> io::Result<()> {
     let descriptor = stream.as_raw_fd();
     let endpoints = Endpoints { peer: address.clone(), local: address, descriptor, is_unix: true };
-    connection::serve(Transport::unix(stream), endpoints, &server).await
+    connection::serve(Transport::unix(UnixStream::from_std(stream)?), endpoints, &server).await
 }
 
 fn is_denied(config: &Config, peer: SocketAddr) -> bool {

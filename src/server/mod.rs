@@ -7,6 +7,7 @@ mod embedded;
 mod held_replies;
 mod host;
 mod input;
+mod io_threads;
 mod lifecycle;
 mod listener;
 pub mod logging;
@@ -24,8 +25,8 @@ use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 pub use embedded::Embedded;
+use io_threads::IoThreads;
 use parking_lot::RwLock;
-use tokio::runtime::Runtime;
 use tokio::sync::{Notify, mpsc};
 
 use crate::config::{Config, Fsync};
@@ -89,7 +90,8 @@ struct Server {
 
 /// Serves until a signal or SHUTDOWN stops it. `config.dir` is created if need be.
 pub fn serve(mut config: Config) -> Result<(), ServeError> {
-    let runtime = new_runtime(&config)?;
+    let threads = IoThreads::start(config.io_threads)?;
+    let runtime = threads.first();
     let _context = runtime.enter();
     let signals = lifecycle::Signals::new()?;
     let disk = lock_folder(&mut config)?;
@@ -99,9 +101,8 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
     announce(&server.config.read(), &listeners);
     let _pid_file = service::announce_start(&server.config.read())?;
     server.spawn_tasks();
-    listeners.into_iter().for_each(|listener| {
-        drop(runtime.spawn(listener::accept(listener, server.clone(), descriptors.clone())))
-    });
+    let gate = listener::Gate { server: server.clone(), descriptors, threads: threads.spawner() };
+    listeners.into_iter().for_each(|listener| drop(runtime.spawn(gate.clone().accept(listener))));
     runtime.spawn(memory::return_unused(server.clone()));
     let outcome = runtime.block_on(async {
         tokio::select! {
@@ -112,19 +113,6 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
     // The process is about to end, which frees the data far sooner than dropping it would.
     std::mem::forget(server);
     outcome
-}
-
-fn new_runtime(config: &Config) -> io::Result<Runtime> {
-    // Even for one thread, since only this scheduler can hand its tasks on during a slow script.
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(config.io_threads)
-        // During a slow script, each client that needs the engine parks a thread, and one must be left for SCRIPT KILL.
-        .max_blocking_threads(1 << 20)
-        .thread_stack_size(busy::SCRIPT_STACK_BYTES)
-        .enable_all()
-        .build()?;
-    runtime.spawn_blocking(crate::engine::calibrate_clock);
-    Ok(runtime)
 }
 
 /// Also makes `config.dir` absolute.

@@ -33,18 +33,16 @@ fn wait_until(condition: impl Fn() -> bool) {
 #[test]
 fn a_stalled_disk_holds_writers_back_in_bounded_memory_while_reads_and_messages_go_on() {
     const WRITERS: usize = 40;
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let threads = IoThreads::start(1).unwrap();
+    let runtime = threads.first();
     let disk = SimDisk::default();
     let (server, _stops) = Server::new(disk.disk(), Config::default()).unwrap();
     let socket = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = socket.local_addr().unwrap();
     runtime.block_on(async { server.spawn_tasks() });
-    runtime.spawn(listener::accept(
-        listener::Listener::Tcp(socket),
-        server.clone(),
-        tokio::sync::Semaphore::new(100).into(),
-    ));
+    let descriptors = tokio::sync::Semaphore::new(100).into();
+    let gate = listener::Gate { server: server.clone(), descriptors, threads: threads.spawner() };
+    runtime.spawn(gate.accept(listener::Listener::Tcp(socket)));
     let store = std::thread::spawn({
         let server = server.clone();
         move || server.store.run()
