@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::{Link, Upstream};
 use crate::config::Address;
@@ -25,6 +25,8 @@ const MAX_RETRY: Duration = Duration::from_secs(1);
 const MAX_SYNC_RETRY: Duration = Duration::from_secs(60);
 /// Bounds how long the stream keeps this server's own clients waiting.
 const APPLY_BYTES: usize = 32 << 10;
+/// Whoever needs the stream on disk sooner, such as a reader or WAIT, asks for that.
+const WRITE_INTERVAL: Duration = Duration::from_millis(5);
 
 #[derive(Debug, thiserror::Error)]
 enum Broken {
@@ -123,9 +125,10 @@ impl Follower<'_> {
         });
         self.set_link(Link::Up);
         let (mut reader, mut writer) = tokio::io::split(client.stream());
-        let (asked, requests) = watch::channel((0, 0));
+        let ((asked, requests), applied_more) = (watch::channel((0, 0)), Notify::new());
         tokio::select! {
-            broken = self.apply(&mut reader, position, timeout, asked) => broken,
+            broken = self.apply(&mut reader, position, timeout, asked, &applied_more) => broken,
+            never = self.write_log(&applied_more) => never,
             broken = self.acknowledge(&mut writer, requests) => broken,
         }
     }
@@ -157,6 +160,7 @@ impl Follower<'_> {
         mut position: Position,
         timeout: Duration,
         asked: watch::Sender<Ack>,
+        applied_more: &Notify,
     ) -> Result<T, Broken> {
         let (store, mut units) = (&self.server.store, Units::default());
         loop {
@@ -181,7 +185,16 @@ impl Follower<'_> {
                 }
                 tokio::task::consume_budget().await;
             }
-            store.log.write_soon();
+            applied_more.notify_one();
+        }
+    }
+
+    /// Syncing each piece of a busy stream would keep the disk busy for nobody's sake.
+    async fn write_log<T>(&self, applied_more: &Notify) -> T {
+        loop {
+            applied_more.notified().await;
+            self.server.store.log.write_soon();
+            tokio::time::sleep(WRITE_INTERVAL).await;
         }
     }
 
