@@ -186,7 +186,7 @@ impl Engine {
             return true;
         }
         let mut session = Session { db: waiter.db, user: waiter.user, ..Session::new(id, true) };
-        let mut reply = Reply { protocol: waiter.protocol, ..Reply::default() };
+        let mut reply = Reply::new(waiter.protocol);
         let batch = Parser::default().parse(&waiter.block.request, Limits::NONE, 1);
         let batch = batch.expect("these bytes were parsed before");
         let request = batch.iter().next().expect("they hold one request");

@@ -37,7 +37,7 @@ impl Engine {
         host: &dyn Host,
     ) -> (usize, Flow) {
         let mut client = Client::new(session, reply, host);
-        let batch_start = client.reply.bytes.len();
+        let batch_start = client.reply.byte_len();
         self.stats.start_batch();
         self.keyspace.select(client.session.db);
         Plan::prefetch(&self.keyspace, || plan.iter());
@@ -76,12 +76,12 @@ impl Engine {
             // What is admitted depends on the role, and is decided once for a batch.
             if self.settle_role()
                 || !matches!(client.flow, Flow::Continue)
-                || client.reply.bytes.len() > batch_start + MAX_BATCH_REPLY_BYTES
+                || client.reply.byte_len() > batch_start + MAX_BATCH_REPLY_BYTES
             {
                 break;
             }
         }
-        let output_bytes = (client.reply.bytes.len() - batch_start) as u64;
+        let output_bytes = (client.reply.byte_len() - batch_start) as u64;
         let traffic = Traffic { commands, input_bytes: used_bytes as u64, output_bytes };
         self.end_batch(client.session, client.reply, &client.flow, traffic);
         (used_bytes, client.flow)
@@ -95,7 +95,9 @@ impl Engine {
         client: &mut Client,
     ) {
         let Some(command) = command else { return self.refuse_unknown(request, client) };
-        if let Some(args) = self.with_real_name(command, request.args) {
+        if self.renames.is_some()
+            && let Some(args) = self.with_real_name(command, request.args)
+        {
             return self.dispatch_renamed(&args, command, client);
         }
         if let Err(error) = self.admit(command, request, client.session) {
@@ -217,7 +219,7 @@ impl Engine {
         }
         if let Err(error) = outcome {
             self.stats.note_failure(command, error.text());
-            client.reply.bytes.truncate(reply_start);
+            client.reply.truncate(reply_start);
             client.reply.error(error.text());
         }
         if !matches!(command.action, Action::Run(_)) {

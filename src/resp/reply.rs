@@ -1,12 +1,19 @@
 //! Builds replies in the protocol version that the client chose.
 
+use std::io::IoSlice;
 use std::num::NonZeroUsize;
+
+use smallvec::SmallVec;
+use triomphe::Arc;
 
 use super::encode;
 use super::float::FloatText;
 
 /// The most that a marker, a length and the line ends add to a string.
 const FRAMING_BYTES: usize = 32;
+
+/// A shorter run of a string is quicker to copy than to share.
+const MIN_SHARED_BYTES: usize = 4 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -24,6 +31,16 @@ pub struct Reply {
     pub max_bytes: Option<NonZeroUsize>,
     /// Something was left out for that reason.
     pub has_overflowed: bool,
+    /// Only a reply that is read through `parts` has any. Otherwise `bytes` is all of it.
+    shared: Option<Vec<Shared>>,
+    shared_bytes: usize,
+}
+
+/// The first `len` bytes of a stored string's page, which come before `Reply::bytes[at]`.
+struct Shared {
+    at: usize,
+    page: Arc<[u8]>,
+    len: usize,
 }
 
 /// Where an aggregate starts whose length is known only after its elements are written.
@@ -31,6 +48,44 @@ pub struct Reply {
 pub struct Unsized(usize);
 
 impl Reply {
+    pub fn new(protocol: Protocol) -> Self {
+        Self { protocol, ..Self::default() }
+    }
+
+    /// A reply that refers to the pages of large strings instead of copying them.
+    pub fn sharing() -> Self {
+        Self { shared: Some(Vec::new()), ..Self::default() }
+    }
+
+    /// The size of all `parts`.
+    #[inline]
+    pub fn byte_len(&self) -> usize {
+        self.bytes.len() + self.shared_bytes
+    }
+
+    /// What there is to send, in order.
+    #[inline]
+    pub fn parts(&self) -> SmallVec<[IoSlice<'_>; 1]> {
+        let (mut parts, mut start) = (SmallVec::new(), 0);
+        for Shared { at, page, len } in self.shared.iter().flatten() {
+            parts.extend([&self.bytes[start..*at], &page[..*len]].map(IoSlice::new));
+            start = *at;
+        }
+        parts.push(IoSlice::new(&self.bytes[start..]));
+        parts
+    }
+
+    /// Drops the replies from `bytes[start]` on.
+    #[inline]
+    pub fn truncate(&mut self, start: usize) {
+        self.bytes.truncate(start);
+        if let Some(shared) = self.shared.as_mut().filter(|it| !it.is_empty()) {
+            let dropped = shared.drain(shared.partition_point(|it| it.at <= start)..);
+            self.shared_bytes -= dropped.map(|it| it.len).sum::<usize>();
+            shared.shrink_to(64);
+        }
+    }
+
     #[inline]
     pub fn is_resp3(&self) -> bool {
         self.protocol == Protocol::Resp3
@@ -70,6 +125,40 @@ impl Reply {
         }
         encode::line(&mut self.bytes, b'$', len as i64);
         pieces.into_iter().for_each(|piece| self.bytes.extend_from_slice(piece));
+        self.bytes.extend_from_slice(b"\r\n");
+    }
+
+    /// Like `bulk_from`, for pieces that may each come with the page that starts with them.
+    pub fn bulk_from_pages<'a>(
+        &mut self,
+        len: usize,
+        pieces: impl Iterator<Item = (&'a [u8], Option<&'a Arc<[u8]>>)>,
+    ) {
+        let is_within_limit = self.max_bytes.is_none_or(|it| self.byte_len() + len < it.get());
+        let Some(shared) = &mut self.shared else {
+            return self.bulk_from(len, pieces.map(|(piece, _)| piece));
+        };
+        self.has_overflowed |= !is_within_limit;
+        if self.has_overflowed {
+            return;
+        }
+        encode::line(&mut self.bytes, b'$', len as i64);
+        for (piece, page) in pieces {
+            match page.filter(|_| piece.len() >= MIN_SHARED_BYTES) {
+                Some(page) => {
+                    shared.push(Shared {
+                        at: self.bytes.len(),
+                        page: page.clone(),
+                        len: piece.len(),
+                    });
+                    self.shared_bytes += piece.len();
+                }
+                None if self.bytes.try_reserve(piece.len() + 2).is_ok() => {
+                    self.bytes.extend_from_slice(piece);
+                }
+                None => return self.has_overflowed = true,
+            }
+        }
         self.bytes.extend_from_slice(b"\r\n");
     }
 
@@ -143,7 +232,7 @@ impl Reply {
         items.for_each(|item| self.bulk(item));
     }
 
-    /// Starts an aggregate that `finish` will head.
+    /// Starts an aggregate that `finish` will head. It must not hold shared pages.
     pub fn start(&mut self) -> Unsized {
         Unsized(self.bytes.len())
     }

@@ -20,6 +20,7 @@ pub struct Input {
     /// Inline commands, rewritten as arrays. They come before what is left in `received`.
     translated: Unread,
     parser: Parser,
+    /// A client that sends much gets room for that in its first read.
     last_read_bytes: usize,
     pub has_ended: bool,
 }

@@ -1,6 +1,6 @@
 //! The two directions of a client's connection, whatever carries it.
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -70,11 +70,13 @@ impl Socket {
     }
 
     #[inline]
-    fn poll_write(&self, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(&self, context: &mut Context, parts: &[IoSlice]) -> Poll<io::Result<usize>> {
         loop {
-            let written = match self {
-                Self::Tcp(half) => half.try_write(bytes),
-                Self::Unix(half) => half.try_write(bytes),
+            // `send` has a shorter way through the kernel than `writev`.
+            let written = match (self, parts) {
+                (Self::Tcp(half), [bytes]) => half.try_write(bytes),
+                (Self::Tcp(half), _) => half.try_write_vectored(parts),
+                (Self::Unix(half), _) => half.try_write_vectored(parts),
             };
             if !written.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
                 return Poll::Ready(written);
@@ -94,9 +96,18 @@ impl AsyncWrite for Writer {
         context: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    #[inline]
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+        parts: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
         match self.get_mut() {
-            Self::Socket(socket) => socket.poll_write(context, bytes),
-            Self::Layered(stream) => Pin::new(stream).poll_write(context, bytes),
+            Self::Socket(socket) => socket.poll_write(context, parts),
+            Self::Layered(stream) => Pin::new(stream).poll_write_vectored(context, parts),
         }
     }
 

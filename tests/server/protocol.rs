@@ -114,6 +114,26 @@ fn a_large_value_arrives_whole_and_survives_a_crash() {
 }
 
 #[test]
+fn a_large_reply_is_the_value_as_it_was_when_it_was_read() {
+    let (_server, mut client) = connected();
+    let mut value = vec![0; 700_000];
+    fastrand::Rng::with_seed(0).fill(&mut value[..100_000]);
+    client.call(&[b"SET", &b"key"[..], &value[..100_000]]);
+    client.ok("SETRANGE key 699999 z");
+    value[699_999] = b'z';
+    let before = Reply::bulk(&value);
+    value[70_000..70_003].copy_from_slice(b"new");
+    let after = Reply::bulk(&value);
+
+    client.write(b"CLIENT REPLY SKIP\r\nGET key\r\n");
+    let lines =
+        ["MULTI", "GET key", "SETRANGE key 70000 new", "MGET key none key", "DEL key", "EXEC"];
+    let both = Reply::Array(vec![after.clone(), Reply::NullBulk, after]);
+    let expected = [before, Reply::Integer(700_000), both, Reply::Integer(1)];
+    assert!(client.pipeline(&lines)[5].items() == expected);
+}
+
+#[test]
 fn requests_sent_before_a_half_close_are_answered() {
     let (_server, mut client) = connected();
     client.write(b"SET key value\r\nGET key\r\n");

@@ -42,7 +42,7 @@ impl Session {
         // Confirmations of subscriptions are pushes, not replies.
         let is_push = self.last_command.is_some_and(|name| name.ends_with("subscribe"));
         if self.replies != Replies::On && !is_push {
-            reply.bytes.truncate(reply_start);
+            reply.truncate(reply_start);
             if let Flow::Block(block) = flow {
                 block.is_silent = true;
             }

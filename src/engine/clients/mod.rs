@@ -208,7 +208,7 @@ impl Engine {
             Flow::Await(_) => State::Awaiting,
             Flow::Replicate(_) => State::Replica,
         };
-        if self.config.output_limits.normal.is_broken_by(reply.bytes.len()) {
+        if self.config.output_limits.normal.is_broken_by(reply.byte_len()) {
             self.clients.records.close_for_overflow(session.id);
         }
     }

@@ -182,7 +182,7 @@ impl Records {
         let Some(receiver) = self.by_id.get(&redirect.unwrap_or(id)) else {
             return self.report_lost_redirect(id, postage);
         };
-        let mut message = Reply { protocol: receiver.protocol, ..Reply::default() };
+        let mut message = Reply::new(receiver.protocol);
         let head: &[&str] = match receiver.protocol {
             Protocol::Resp3 => &["invalidate"],
             _ if redirect.is_some() && receiver.is_subscribed() => {

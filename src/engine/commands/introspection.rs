@@ -25,7 +25,7 @@ pub const COMMANDS: &[Command] = &[Command {
 /// What COMMAND INFO says in RESP2 and RESP3, by `Command::id`. Many clients ask as they connect.
 static DESCRIPTIONS: LazyLock<Vec<[Vec<u8>; 2]>> = LazyLock::new(|| {
     let in_protocol = |command, protocol| {
-        let mut reply = Reply { protocol, ..Reply::default() };
+        let mut reply = Reply::new(protocol);
         describe(&mut reply, command);
         reply.bytes
     };

@@ -5,7 +5,7 @@
 
 mod waiting;
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -33,6 +33,8 @@ const BATCHES_PER_TURN: usize = 16;
 const SEND_BYTES: usize = 256 << 10;
 /// Replies past this size are sent while they are still in the processor's cache.
 const PROMPT_BYTES: usize = 16 << 10;
+/// More than a socket takes at once.
+const PARTS_PER_WRITE: usize = 128;
 const MAX_UNAUTHENTICATED_BYTES: usize = 1 << 20;
 const TOO_MUCH_INPUT: &str = "-ERR the waiting requests passed client-query-buffer-limit; \
     send less at a time, or raise it\r\n";
@@ -82,7 +84,7 @@ pub async fn serve(transport: Transport, endpoints: Endpoints, server: &Server) 
         reader,
         writer,
         input: Input::default(),
-        reply: Reply::default(),
+        reply: Reply::sharing(),
         session,
         membership: Membership::default(),
         max_input_bytes: 0,
@@ -110,7 +112,7 @@ impl Connection<'_> {
         loop {
             let pause = self.run_requests();
             if let Pause::TurnIsOver = pause
-                && self.reply.bytes.len() < SEND_BYTES
+                && self.reply.byte_len() < SEND_BYTES
             {
                 tokio::task::yield_now().await;
                 continue;
@@ -185,7 +187,7 @@ impl Connection<'_> {
                     engine.run(&plan, &mut self.session, &mut self.reply, self.server);
                 let pause = match flow {
                     Flow::Continue => {
-                        (self.reply.bytes.len() >= SEND_BYTES).then_some(Pause::TurnIsOver)
+                        (self.reply.byte_len() >= SEND_BYTES).then_some(Pause::TurnIsOver)
                     }
                     Flow::Close => Some(Pause::Closing),
                     Flow::Await(work) => Some(Pause::Awaiting(work)),
@@ -219,21 +221,26 @@ impl Connection<'_> {
         if log.acknowledged() < wait_offset {
             log.join_group(&mut self.membership);
             self.server.held_replies.wait(log, wait_offset).await;
-        } else if self.reply.bytes.len() < PROMPT_BYTES {
+        } else if self.reply.byte_len() < PROMPT_BYTES {
             after_other_ready_tasks().await;
         }
-        let (mut sent, mut received_more, mut has_stalled) = (0, false, false);
+        let (mut received_more, mut has_stalled) = (false, false);
+        let (mut parts, mut unsent_bytes) = (self.reply.parts(), self.reply.byte_len());
+        let mut unsent = &mut parts[..];
         let (buffers, limit) = (&self.server.buffers, self.input_limit());
         loop {
-            let (bytes, writer, bell) = (&self.reply.bytes, &mut self.writer, self.bell);
+            let (writer, bell) = (&mut self.writer, self.bell);
             let write = std::future::poll_fn(|context| {
-                while sent < bytes.len() {
-                    let written = Pin::new(&mut *writer).poll_write(context, &bytes[sent..]);
+                while unsent_bytes > 0 {
+                    let next = &unsent[..unsent.len().min(PARTS_PER_WRITE)];
+                    let written = Pin::new(&mut *writer).poll_write_vectored(context, next);
                     if written.is_pending() {
-                        bell.unsent_bytes.store(bytes.len() - sent, Relaxed);
+                        bell.unsent_bytes.store(unsent_bytes, Relaxed);
                         has_stalled = true;
                     }
-                    sent += ready!(written)?;
+                    let len = ready!(written)?;
+                    IoSlice::advance_slices(&mut unsent, len);
+                    unsent_bytes -= len;
                 }
                 Pin::new(&mut *writer).poll_flush(context)
             });
@@ -248,9 +255,11 @@ impl Connection<'_> {
         if has_stalled {
             self.bell.unsent_bytes.store(0, Relaxed);
         }
-        if sent > 0 {
-            self.has_large_replies = sent > OWN_BYTES / 2;
+        drop(parts);
+        if !self.reply.bytes.is_empty() {
+            self.has_large_replies = self.reply.bytes.len() > OWN_BYTES / 2;
         }
+        self.reply.truncate(0);
         self.server.buffers.clear(&mut self.reply.bytes);
         Ok(received_more)
     }

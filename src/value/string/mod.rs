@@ -15,6 +15,7 @@ use std::ops::Range;
 pub use lcs::{Match, longest_common_subsequence};
 pub use operators::BitOperator;
 pub use pages::{MAX_BYTES, PagedString};
+use triomphe::Arc;
 
 use super::{Layout, Malformed, Owned, Parts, View};
 use crate::resp::number::parse_i64;
@@ -53,6 +54,15 @@ impl<'a> StrView<'a> {
             let run = &run[..run.len().min(range.len())];
             range.start += run.len();
             Some(run)
+        })
+    }
+
+    /// All its runs, each with the page that starts with it, if one does.
+    pub fn runs_with_pages(self) -> impl Iterator<Item = (&'a [u8], Option<&'a Arc<[u8]>>)> {
+        self.runs(0..self.len()).scan(0, move |offset, run| {
+            let start = std::mem::replace(offset, *offset + run.len());
+            let page = if let Self::Paged(paged) = self { paged.page_at(start) } else { None };
+            Some((run, page.filter(|page| std::ptr::eq(&page[..run.len().min(page.len())], run))))
         })
     }
 

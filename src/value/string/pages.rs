@@ -66,9 +66,14 @@ impl PagedString {
         stored.filter(|run| !run.is_empty()).unwrap_or(&ZEROS[within..])
     }
 
+    /// The page that `offset` lies in, unless it is all zeros.
+    pub(super) fn page_at(&self, offset: usize) -> Option<&Arc<[u8]>> {
+        let index = offset / PAGE_BYTES;
+        self.groups.get(index / GROUP_PAGES)?.as_ref()?.get(index % GROUP_PAGES)?.as_ref()
+    }
+
     fn stored(&self, index: usize) -> &[u8] {
-        let page = || self.groups.get(index / GROUP_PAGES)?.as_ref()?.get(index % GROUP_PAGES);
-        page().and_then(Option::as_deref).unwrap_or_default()
+        self.page_at(index * PAGE_BYTES).map_or(&[], |page| page)
     }
 
     pub(super) fn write(&mut self, mut offset: usize, mut bytes: &[u8]) {

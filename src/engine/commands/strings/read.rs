@@ -13,7 +13,7 @@ use crate::value::string::{PagedString, StrView};
 pub fn reply_value(reply: &mut Reply, value: Option<StrView>) {
     match value {
         Some(View::Packed(bytes)) => reply.bulk(bytes),
-        Some(paged) => reply.bulk_from(paged.len(), paged.runs(0..paged.len())),
+        Some(paged) => reply.bulk_from_pages(paged.len(), paged.runs_with_pages()),
         None => reply.null(),
     }
 }
