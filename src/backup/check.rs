@@ -11,10 +11,10 @@ use super::event::Uncovered;
 use super::timeline;
 use crate::config::Encodings;
 use crate::disk::ReadError;
-use crate::interop::RdbReader;
+use crate::interop::{self, Event, RdbReader, Record};
 use crate::report::Damage;
 use crate::repository::{Base, BaseFormat, Catalog, Repository, RepositoryError, note_damage};
-use crate::transfer::{Progress, counted, timestamp};
+use crate::transfer::{Item, Key, Progress, RepeatFinder, Repeats, counted, timestamp};
 
 #[derive(Serialize)]
 pub struct Check {
@@ -99,14 +99,20 @@ pub(super) fn verify_base(
     if base.format == BaseFormat::Snapshot {
         return Ok(repository.open_snapshot(base, progress)?.verify(&AtomicU64::default())?);
     }
-    let read = RdbReader::new(repository.fetch_base(base, progress)?, &Encodings::default())
-        .and_then(|mut reader| {
-            while reader.next_event()?.is_some() {}
-            Ok(())
-        });
-    Ok(read.map_err(|it| {
-        ReadError::damaged(&repository.path(&base.name), it.offset as usize, it.cause)
-    })?)
+    let path = repository.path(&base.name);
+    let damaged = |it: interop::ReadError| ReadError::damaged(&path, it.offset as usize, it.cause);
+    let file = repository.fetch_base(base, progress)?;
+    let mut reader = RdbReader::new(file, &Encodings::default()).map_err(damaged)?;
+    let mut finder = RepeatFinder::start();
+    while let Some(event) = reader.next_event().map_err(damaged)? {
+        if let Event::Key(Record { db, key: name, value, deadline_ms, .. }) = event {
+            finder.note(Item::Key(Key { db, name, value, deadline_ms }));
+        }
+    }
+    let repeats = finder.finish().map_err(|error| RepositoryError::Refused(error.to_string()))?;
+    repeats.map_or(Ok(()), |Repeats { example, .. }| {
+        Err(ReadError::damaged(&path, 0, format_args!("it has {example} twice")).into())
+    })
 }
 
 /// Each object names the one that it continues, so a chain is whole if all of those are there.

@@ -9,6 +9,7 @@ use crate::log::{HistoryId, Lineage, Position, StreamPlace};
 use crate::repository::{Base, BaseFormat, Log, LogContents, Namer, Repository, RepositoryError};
 use crate::resp::encode;
 use crate::transfer::{Item, Progress};
+use crate::value::{Kind, ValueRef};
 
 const HISTORY: HistoryId = HistoryId([1; 20]);
 
@@ -107,11 +108,17 @@ fn a_moment_in_a_long_silence_comes_with_a_warning_that_merging_does_not_lose() 
 
 #[test]
 fn pruning_keeps_an_old_base_if_the_next_has_sound_checksums_but_cannot_be_loaded() {
-    let mut fixture = Fixture::new();
-    fixture.add_writes(1..=2);
-    fixture.add_base(3, Lineage::root(HISTORY), b"REDIS0009 but nothing that could follow");
-    assert!(matches!(fixture.prune(10), Err(RepositoryError::Unreadable(_))));
-    assert_eq!(keys_at(&fixture.timeline(), 1), 1);
+    let mut twice = RdbWriter::new(Vec::new(), Dialect::Redis62).unwrap();
+    for _ in 0..2 {
+        twice.key(0, b"key", None, ValueRef::Packed(Kind::String, b"x")).unwrap();
+    }
+    for rdb in [&b"REDIS0009 but nothing that could follow"[..], &twice.finish().unwrap()] {
+        let mut fixture = Fixture::new();
+        fixture.add_writes(1..=2);
+        fixture.add_base(3, Lineage::root(HISTORY), rdb);
+        assert!(matches!(fixture.prune(10), Err(RepositoryError::Unreadable(_))));
+        assert_eq!(keys_at(&fixture.timeline(), 1), 1);
+    }
 }
 
 #[test]
