@@ -3,6 +3,7 @@
 //! `docs/durability.md` says what is assumed of a real one.
 
 pub mod envelope;
+pub mod lz4;
 mod observed;
 mod real;
 #[cfg(test)]
@@ -14,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use observed::Writing;
-pub use real::wake_this_thread_promptly;
+pub use real::{create_durably, wake_this_thread_promptly};
 pub use unreadable::ReadError;
 
 /// Writes that bypass the page cache must be aligned to this, in the file and in memory.
@@ -302,6 +303,13 @@ impl Drop for Draft {
             let _ = self.disk.remove(name);
         }
     }
+}
+
+/// Where the last block ends that is not all zeros.
+pub fn written_len(bytes: &[u8]) -> usize {
+    let is_written = |block: &[u8]| block != &[0; BLOCK_BYTES][..block.len()];
+    let last = bytes.chunks(BLOCK_BYTES).rposition(is_written);
+    last.map_or(0, |index| bytes.len().min((index + 1) * BLOCK_BYTES))
 }
 
 /// A zeroed buffer that starts on a block boundary.

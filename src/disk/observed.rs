@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use super::{
     AlignedBuffer, BLOCK_BYTES, Disk, DiskError, Handle, Mapped, Mapping, Volume, failed, real,
+    written_len,
 };
 
 const ATTEMPTS: usize = 100;
@@ -98,9 +99,8 @@ fn copy_appended(file: &File) -> io::Result<Vec<u8>> {
     let mut end = 0;
     for (index, chunk) in bytes.chunks_mut(CHUNK_BYTES).enumerate().rev() {
         read(chunk, index)?;
-        let is_written = |block: &[u8]| block != &[0; BLOCK_BYTES][..block.len()];
-        if let Some(last) = chunk.chunks(BLOCK_BYTES).rposition(is_written) {
-            end = index * CHUNK_BYTES + chunk.len().min((last + 1) * BLOCK_BYTES);
+        if let written @ 1.. = written_len(chunk) {
+            end = index * CHUNK_BYTES + written;
             break;
         }
     }

@@ -20,8 +20,7 @@ struct Folder {
 impl Disk {
     /// Creates the folder if need be, and locks it against other processes.
     pub fn lock(path: &Path) -> Result<Self, DiskError> {
-        create_durably(&std::path::absolute(path).map_err(failed("find", path))?)
-            .map_err(failed("create", path))?;
+        create_durably(path).map_err(failed("create", path))?;
         let path = path.canonicalize().map_err(failed("find", path))?;
         let directory = File::open(&path).map_err(failed("open", &path))?;
         let busy =
@@ -35,8 +34,9 @@ impl Disk {
     }
 }
 
-/// A new folder survives a power cut only once its parent is synced.
-fn create_durably(path: &Path) -> io::Result<()> {
+/// Creates a private folder and any above it. Each survives a power cut only once its parent is synced.
+pub fn create_durably(path: &Path) -> io::Result<()> {
+    let path = &std::path::absolute(path)?;
     let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
     create_durably(parent)?;
     fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;

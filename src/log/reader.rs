@@ -6,7 +6,7 @@ use super::format::{
     FRAME_ALIGN, FRAME_HEADER_BYTES, FrameHeader, FrameKind, SegmentEnd, SegmentHeader, Stamp,
 };
 use crate::disk::envelope::{self, checksum};
-use crate::disk::{BLOCK_BYTES, DiskError, Mapped, ReadError};
+use crate::disk::{BLOCK_BYTES, DiskError, Mapped, ReadError, lz4, written_len};
 
 const READ_AHEAD_BYTES: usize = 4 << 20;
 
@@ -94,9 +94,7 @@ impl<'a> Frames<'a> {
         self.failure.take().map_or(Ok(()), Err)?;
         let end = self.end.byte as usize;
         let rest = self.segment.file.read(end, self.limit.saturating_sub(end))?;
-        let last_block =
-            rest.chunks(BLOCK_BYTES).rposition(|block| block != &[0; BLOCK_BYTES][..block.len()]);
-        let used = &rest[..last_block.map_or(0, |index| rest.len().min((index + 1) * BLOCK_BYTES))];
+        let used = &rest[..written_len(rest)];
         let torn = &used[..used.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
         let header_at =
             |at: usize| FrameHeader::decode(&rest[at..], &self.segment.header, (end + at) as u64);
@@ -168,8 +166,5 @@ fn expand(stored: &[u8], payload_bytes: usize) -> Option<Cow<'_, [u8]>> {
     if payload_bytes == stored.len() {
         return Some(stored.into());
     }
-    // LZ4 cannot expand its input by more than this.
-    let payload = (payload_bytes / 255 <= stored.len())
-        .then(|| lz4_flex::decompress(stored, payload_bytes))?;
-    payload.ok().filter(|payload| payload.len() == payload_bytes).map(Cow::Owned)
+    lz4::expand(stored, payload_bytes).map(Cow::Owned)
 }

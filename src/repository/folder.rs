@@ -1,13 +1,12 @@
 //! Objects as the files of a folder, readable by their owner alone.
 
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::{Storage, sequence_of};
-use crate::disk::DRAFT_PREFIX;
+use crate::disk::{DRAFT_PREFIX, create_durably};
 
 pub struct Folder(pub PathBuf);
 
@@ -29,11 +28,6 @@ impl Folder {
         }
         Ok(found)
     }
-
-    fn create(&self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
-        sync(&self.0.join(".."))
-    }
 }
 
 impl Storage for Folder {
@@ -53,7 +47,7 @@ impl Storage for Folder {
     fn put(&self, name: &str, bytes: &[u8], may_replace: bool) -> io::Result<()> {
         // Only the marker makes the folder, so that a volume which has gone stays an error.
         if name == super::MARKER_NAME {
-            self.create()?;
+            create_durably(&self.0)?;
         }
         // A draft carries its object's sequence, so that pruning finds one that was left.
         let prefix = format!("{DRAFT_PREFIX}{}-", name.split(['-', '.']).next().unwrap_or(name));
@@ -62,14 +56,10 @@ impl Storage for Folder {
         draft.as_file().sync_all()?;
         let path = self.0.join(name);
         if may_replace { draft.persist(path) } else { draft.persist_noclobber(path) }?;
-        sync(&self.0)
+        File::open(&self.0)?.sync_all()
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
         fs::remove_file(self.0.join(name))
     }
-}
-
-fn sync(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
 }

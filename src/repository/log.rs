@@ -7,11 +7,10 @@ use bincode::{Decode, Encode};
 use super::parallel::{BATCH_OBJECTS, in_parallel};
 use super::{Repository, RepositoryError, Result, VERSION};
 use crate::disk::envelope::{self, Metadata, checksum};
+use crate::disk::lz4;
 use crate::log::HistoryId;
 
 const SUFFIX: &str = ".log";
-/// LZ4 cannot expand its input by more than this.
-const MAX_EXPANSION: u64 = 255;
 /// How much of the stream is fetched at once, unless one object has more.
 const BATCH_BYTES: u64 = 16 << 20;
 
@@ -173,10 +172,8 @@ impl Repository {
         }
         let len = log.stream_bytes();
         let stamped = stamps.iter().try_fold(0u64, |sum, stamp| sum.checked_add(stamp.bytes));
-        let stream = (stamped == Some(len) && len <= block.len() as u64 * MAX_EXPANSION)
-            .then(|| lz4_flex::block::decompress(block, len as usize).ok())
-            .flatten()
-            .filter(|stream| stream.len() as u64 == len)
+        let stream = lz4::expand(block, len as usize)
+            .filter(|_| stamped == Some(len))
             .ok_or_else(|| damaged("its lengths disagree"))?;
         Ok(LogContents { previous, start_offset: log.offsets.start, end_db, stamps, stream })
     }

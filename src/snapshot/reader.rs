@@ -5,8 +5,9 @@ use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 
-use super::run_reader::{MAX_EXPANSION, RunReader, TRUNCATED};
+use super::run_reader::{RunReader, TRUNCATED};
 use super::{Footer, Header, Run, Summary};
+use crate::disk::lz4::MAX_EXPANSION;
 use crate::disk::{Mapped, ReadError, envelope};
 use crate::keyspace::{Contents, KeyHasher, Keyspace, PARTITIONS, PartitionLoader};
 use crate::value::ValueRef;

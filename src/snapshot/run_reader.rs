@@ -4,12 +4,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{BLOCK_HEADER_BYTES, Record, Run, block_checksum};
+use crate::disk::lz4::MAX_EXPANSION;
 use crate::disk::{Mapped, ReadError};
 use crate::keyspace::{Contents, RECORD_HAS_DEADLINE, RECORD_IS_PAGED, RECORD_KIND};
 use crate::value::{Kind, Malformed, Parts, ValueRef, varint};
 
-/// LZ4 cannot expand its input by more than this, which bounds what a file can make us allocate.
-pub const MAX_EXPANSION: usize = 255;
 pub const TRUNCATED: Malformed = Malformed("a record is cut short");
 
 pub struct RunReader<'a> {
