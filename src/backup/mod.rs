@@ -29,7 +29,7 @@ pub enum BackupError {
     Repository(#[from] RepositoryError),
     #[error("cannot back up the source: {0}{advice}", advice = .0.advice())]
     Source(#[from] ClientError),
-    #[error("the source's snapshot cannot be used: {0}")]
+    #[error("the source's snapshot cannot be used: {0}. Look in the source's log for the cause")]
     Snapshot(String),
     #[error("stopped with log that the repository did not take. Run the backup again to fetch it")]
     Unshipped,

@@ -43,7 +43,7 @@ pub enum RepositoryError {
     #[error(transparent)]
     Unreadable(#[from] ReadError),
     /// The storage has failed, and may work again later.
-    #[error("cannot {action} {}: {source}", path.display())]
+    #[error("cannot {action} {}: {source}. Check that the storage is there, has room and lets this user in", path.display())]
     Storage { action: &'static str, path: PathBuf, source: io::Error },
     #[error("{0}")]
     Refused(String),

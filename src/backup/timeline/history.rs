@@ -8,7 +8,6 @@ use serde::Serialize;
 
 use super::walk::Logged;
 use super::{Mark, RestoreError, Result, Span, Timeline};
-use crate::repository::RepositoryError;
 use crate::resp::glob;
 use crate::transfer::{Bytes, Progress, Shown, counted, timestamp};
 
@@ -136,9 +135,7 @@ impl Lister<'_> {
                 true
             });
             match walked {
-                Err(RestoreError::Repository(RepositoryError::Unreadable(error))) => {
-                    self.faults.push(error.to_string());
-                }
+                Err(RestoreError::Unreadable(error)) => self.faults.push(error.to_string()),
                 walked => drop(walked?),
             }
             self.progress.loaded_bytes.fetch_add(piece.offsets.end - piece.offsets.start, Relaxed);

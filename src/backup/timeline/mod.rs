@@ -33,13 +33,23 @@ pub enum RestoreError {
     #[error(transparent)]
     Unreadable(#[from] ReadError),
     #[error(transparent)]
-    Repository(#[from] RepositoryError),
+    Repository(RepositoryError),
     #[error(transparent)]
     Transfer(#[from] TransferError),
     #[error(transparent)]
     Disk(#[from] DiskError),
     #[error("{0}")]
     Refused(String),
+}
+
+/// Damage is the same error in a repository as in a folder.
+impl From<RepositoryError> for RestoreError {
+    fn from(error: RepositoryError) -> Self {
+        match error {
+            RepositoryError::Unreadable(damage) => Self::Unreadable(damage),
+            error => Self::Repository(error),
+        }
+    }
 }
 
 type Result<T, E = RestoreError> = std::result::Result<T, E>;
@@ -145,9 +155,7 @@ impl Timeline {
 impl Span {
     /// Adds the ways out to an error that says that `piece` is damaged.
     fn with_remedy(&self, piece: &Piece, error: RestoreError) -> RestoreError {
-        let (RestoreError::Unreadable(damage)
-        | RestoreError::Repository(RepositoryError::Unreadable(damage))) = &error
-        else {
+        let RestoreError::Unreadable(damage) = &error else {
             return error;
         };
         let before_ms = piece.first_ms.saturating_sub(1).max(self.first_ms());

@@ -7,7 +7,6 @@ use super::{Base, Moment, Piece, RestoreError, Result};
 use crate::engine::Replayer;
 use crate::keyspace::Keyspace;
 use crate::log::Frame;
-use crate::repository::RepositoryError;
 use crate::transfer::{Location, Progress, replay_config};
 
 impl Moment<'_> {
@@ -62,10 +61,7 @@ impl Moment<'_> {
         for base in self.bases() {
             progress.total_bytes.fetch_add(archive.stored_bytes(&base), Relaxed);
             match archive.load(&base, progress) {
-                Err(
-                    RestoreError::Unreadable(error)
-                    | RestoreError::Repository(RepositoryError::Unreadable(error)),
-                ) => damage.push(error),
+                Err(RestoreError::Unreadable(error)) => damage.push(error),
                 loaded => {
                     let note = |error| format!("{error}. An older base and the log were used.");
                     self.notes.extend(damage.iter().map(note));

@@ -16,7 +16,7 @@ use crate::transfer::{
     TransferError, counted, now_ms, timestamp,
 };
 use crate::value::ValueRef;
-use crate::value::hash::PagedHash;
+use crate::value::hash::{MAX_DEADLINE_MS, PagedHash};
 
 pub enum Target<'a> {
     Path(&'a Path, Format, Option<Dialect>),
@@ -193,7 +193,7 @@ fn put_shifted(key: Key, shift_ms: u64, sink: &mut dyn Sink) -> Result<(), Trans
         // Redis takes no later deadline for a field.
         hash.set_deadline(
             entry.field,
-            entry.deadline_ms.map(|it| shift(it).min((1 << 46) - 1).max(it)),
+            entry.deadline_ms.map(|it| shift(it).min(MAX_DEADLINE_MS).max(it)),
         );
     }
     sink.put(Item::Key(Key { value: crate::value::Value::from(hash).as_ref(), ..key }))
