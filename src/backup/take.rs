@@ -15,7 +15,6 @@ use crate::config::Encodings;
 use crate::interop::{self, RdbReader};
 use crate::log::{Lineage, Position, StreamPlace};
 use crate::repository::{Base, BaseFormat, Gap};
-use crate::resp::number::parse_i64;
 use crate::snapshot::Snapshot;
 use crate::transfer::client::{Client, ClientError};
 use crate::transfer::psync::{self, Introduction, Start};
@@ -142,15 +141,9 @@ fn read_through(mut input: impl Read) -> Result<Option<RdbFacts>, Box<dyn std::e
         let mut reader = RdbReader::new(magic.chain(&mut input), &Encodings::default())?;
         let facts = facts.insert(RdbFacts::default());
         while let Some(event) = reader.next_raw()? {
-            match event {
-                interop::Event::Aux { name: b"repl-stream-db", value } => {
-                    facts.stream_db =
-                        parse_i64(value).and_then(|db| db.try_into().ok()).unwrap_or(0);
-                }
-                interop::Event::Uncarried(_) => facts.foreign_keys += 1,
-                _ => {}
-            }
+            facts.foreign_keys += u64::from(matches!(event, interop::Event::Uncarried(_)));
         }
+        facts.stream_db = reader.stream_db();
     }
     io::copy(&mut io::BufReader::with_capacity(256 << 10, input), &mut io::sink())?;
     Ok(facts)

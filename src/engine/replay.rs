@@ -87,6 +87,11 @@ impl Replayer {
         self.replay.session.db
     }
 
+    /// After `apply` has failed: the byte at which the failing command starts.
+    pub fn applied_bytes(&self) -> usize {
+        self.replay.applied_bytes
+    }
+
     pub fn into_keyspace(self) -> Keyspace {
         self.engine.keyspace
     }

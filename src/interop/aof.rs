@@ -8,7 +8,7 @@ use std::io::{BufRead, Read};
 use super::{Cause, RdbReader, ReadError, Source, Version};
 use crate::config::Encodings;
 use crate::resp::number::parse_i64;
-use crate::resp::{Batch, Limits, Parser};
+use crate::resp::{Limits, Parser};
 use crate::value::Malformed;
 
 const MAX_ANNOTATION_BYTES: usize = 64 << 10;
@@ -31,8 +31,9 @@ pub struct Unit<'a> {
     pub bytes: &'a [u8],
 }
 
+#[cfg(any(test, feature = "fuzzing"))]
 impl<'a> Unit<'a> {
-    pub fn commands(self) -> Batch<'a> {
+    pub fn commands(self) -> crate::resp::Batch<'a> {
         let commands = Parser::default().parse(self.bytes, Limits::NONE, usize::MAX);
         commands.expect("the reader has parsed them")
     }
@@ -44,8 +45,6 @@ pub struct TornTail {
     /// Where the last whole unit ends.
     pub offset: u64,
     pub bytes: u64,
-    /// Whether it is a MULTI without its EXEC, and not just part of a command.
-    pub is_transaction: bool,
 }
 
 enum Piece {
@@ -114,7 +113,7 @@ impl<R: Read> AofReader<R> {
                 }
                 (Piece::End, _) => {
                     let bytes = source.offset() + source.unread().len() as u64 - offset;
-                    let tail = (bytes > 0).then_some(TornTail { offset, bytes, is_transaction });
+                    let tail = (bytes > 0).then_some(TornTail { offset, bytes });
                     self.torn_tail = self.torn_tail.or(tail);
                     return Ok(None);
                 }

@@ -10,6 +10,7 @@ use super::frame::{repeat, skip_fields, skip_key_metadata, skip_module, skip_val
 use super::wire::{self, Form, Input, NEWEST_REDIS_VERSION, VALKEY_VERSION, opcode};
 use super::{Cause, Decoder, Event, RawValue, ReadError, Record, Source, Uncarried};
 use crate::config::{Encodings, Family};
+use crate::resp::number::parse_i64;
 use crate::value::{Malformed, ValueRef};
 
 const HEADER_BYTES: usize = 9;
@@ -64,6 +65,7 @@ pub struct RdbReader<R> {
     version: Version,
     has_ended: bool,
     is_verified: bool,
+    stream_db: u32,
     db: usize,
     deadline_ms: Option<u64>,
     /// Where in the current record its key is, once that is known. Its value follows.
@@ -76,7 +78,6 @@ pub struct RdbReader<R> {
 enum Frame {
     Key(Form),
     Uncarried(Box<Uncarried>),
-    Aux,
     Function,
     ModuleAux(Box<str>),
     End,
@@ -96,6 +97,7 @@ impl<R: Read> RdbReader<R> {
             version: Version { family: Family::Redis, number: 0 },
             has_ended: true,
             is_verified: false,
+            stream_db: 0,
             db: 0,
             deadline_ms: None,
             key: 0..0,
@@ -122,6 +124,11 @@ impl<R: Read> RdbReader<R> {
     /// Whether the end was reached and had a checksum. Old files have none, and it can be turned off.
     pub fn is_verified(&self) -> bool {
         self.is_verified
+    }
+
+    /// At the end: the database that a primary's stream has selected, or 0 if the file does not say.
+    pub fn stream_db(&self) -> u32 {
+        self.stream_db
     }
 
     /// The input from the first byte that was not consumed: at the end, whatever follows the RDB.
@@ -175,17 +182,13 @@ impl<R: Read> RdbReader<R> {
             }
             _ => wire::text_in(&mut rest, &mut self.key_scratch).map_err(damaged)?,
         };
-        let (db, deadline_ms, stored_bytes) = (self.db, self.deadline_ms, bytes.len());
-        let record = Record { db, key, deadline_ms, offset, stored_bytes, value: () };
+        let record = Record { db: self.db, key, deadline_ms: self.deadline_ms, offset, value: () };
         Ok(Some(match frame {
             Frame::Key(form) => match decode(&mut self.decoder, RawValue { form, bytes: rest }) {
                 Ok(value) => Event::Key(record.with_value(value)),
                 Err(malformed) => return Err(record.damaged(malformed)),
             },
             Frame::Uncarried(reason) => Event::Uncarried(record.with_value(*reason)),
-            Frame::Aux => {
-                Event::Aux { name: key, value: self.decoder.text(rest).map_err(damaged)? }
-            }
             _ => Event::Function(key),
         }))
     }
@@ -258,18 +261,31 @@ impl<R: Read> RdbReader<R> {
                 repeat(source, |source| skip_fields(source, 2, 0))?;
             }
             opcode::RESIZE_DB => skip_fields(source, 2, 0)?,
-            opcode::AUX | opcode::FUNCTION => {
+            opcode::AUX => self.read_aux()?,
+            opcode::FUNCTION => {
                 let start = source.record().len();
-                let is_aux = byte == opcode::AUX;
-                skip_fields(source, 0, if is_aux { 2 } else { 1 })?;
+                source.skip_string()?;
                 self.key = start..start;
-                return Ok(Some(if is_aux { Frame::Aux } else { Frame::Function }));
+                return Ok(Some(Frame::Function));
             }
             opcode::MODULE_AUX => return Ok(Some(Frame::ModuleAux(skip_module(source)?.into()))),
             opcode::END => return self.read_checksum().map(|()| Some(Frame::End)),
             _ => return Err(Cause::UnknownType(byte)),
         }
         Ok(None)
+    }
+
+    /// A fact about the file or its writer, such as `redis-ver`.
+    fn read_aux(&mut self) -> Result<(), Cause> {
+        let start = self.source.record().len();
+        skip_fields(&mut self.source, 0, 2)?;
+        let mut stored = &self.source.record()[start..];
+        let mut text = || wire::text(&mut stored).map_err(Cause::Value);
+        let (name, value) = (text()?, text()?);
+        if *name == *b"repl-stream-db" {
+            self.stream_db = parse_i64(&value).and_then(|db| db.try_into().ok()).unwrap_or(0);
+        }
+        Ok(())
     }
 
     fn read_checksum(&mut self) -> Result<(), Cause> {
@@ -287,7 +303,7 @@ impl<R: Read> RdbReader<R> {
 
     #[cold]
     fn fail(&mut self, cause: Cause) -> ReadError {
-        self.has_ended = true;
+        self.has_ended = !matches!(cause, Cause::Value(_));
         let cause = self.source.explain(cause);
         self.error(cause)
     }

@@ -6,11 +6,6 @@ use crate::value::{Kind, Malformed};
 
 /// `V` is a `ValueRef`, or a [`RawValue`] for a caller that decodes elsewhere or not at all.
 pub enum Event<'a, V> {
-    /// A fact about the file or its writer, such as `redis-ver` or `repl-offset`.
-    Aux {
-        name: &'a [u8],
-        value: &'a [u8],
-    },
     /// The source code of a function library.
     Function(&'a [u8]),
     Key(Record<'a, V>),
@@ -29,17 +24,16 @@ pub struct Record<'a, V> {
     pub key: &'a [u8],
     /// From 1 to `i64::MAX`. It may have passed.
     pub deadline_ms: Option<u64>,
-    /// Where the record begins in the input, and how many bytes it takes there.
+    /// Where the record begins in the input.
     pub offset: u64,
-    pub stored_bytes: usize,
     pub value: V,
 }
 
 impl<'a, V> Record<'a, V> {
     #[inline]
     pub fn with_value<W>(&self, value: W) -> Record<'a, W> {
-        let Self { db, key, deadline_ms, offset, stored_bytes, .. } = *self;
-        Record { db, key, deadline_ms, offset, stored_bytes, value }
+        let Self { db, key, deadline_ms, offset, .. } = *self;
+        Record { db, key, deadline_ms, offset, value }
     }
 
     #[cold]
@@ -93,11 +87,11 @@ pub struct RawBatch {
 impl RawBatch {
     #[inline]
     pub fn push(&mut self, record: &Record<'_, RawValue<'_>>) {
-        let Record { db, key, deadline_ms, offset, stored_bytes, value } = *record;
+        let Record { db, key, deadline_ms, offset, value } = *record;
         self.bytes.extend_from_slice(key);
         self.bytes.extend_from_slice(value.bytes);
         let value = (value.form, key.len(), value.bytes.len());
-        self.records.push(Record { db, key: &[], deadline_ms, offset, stored_bytes, value });
+        self.records.push(Record { db, key: &[], deadline_ms, offset, value });
     }
 
     /// The memory in use.

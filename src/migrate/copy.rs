@@ -13,7 +13,6 @@ use crate::config::Encodings;
 use crate::disk::Mapped;
 use crate::interop::{Event, RdbReader};
 use crate::log::Position;
-use crate::resp::number::parse_i64;
 use crate::snapshot::Snapshot;
 use crate::transfer::{Counts, Item, Key, Location, Progress, Sink, TransferError, now_ms};
 
@@ -119,8 +118,7 @@ impl<'a, 'b> Copier<'a, 'b> {
     fn copy_rdb(&mut self, input: impl Read, name: &str) -> Result<usize, TransferError> {
         let unreadable =
             |error| TransferError::Refused(format!("cannot read the snapshot of {name} {error}."));
-        let (mut reader, mut stream_db) =
-            (RdbReader::new(input, &Encodings::default()).map_err(unreadable)?, 0);
+        let mut reader = RdbReader::new(input, &Encodings::default()).map_err(unreadable)?;
         while let Some(event) = reader.next_event().map_err(unreadable)? {
             match event {
                 Event::Key(it) => self.put(Item::Key(Key {
@@ -135,16 +133,12 @@ impl<'a, 'b> Copier<'a, 'b> {
                     name: it.key,
                     reason: &it.value.to_string(),
                 })?,
-                Event::Aux { name: b"repl-stream-db", value } => {
-                    stream_db = parse_i64(value).and_then(|db| db.try_into().ok()).unwrap_or(0)
-                }
                 Event::ModuleAux { module } => self.meter.note(format_args!(
                     "What the module {module} stored outside of keys is left out."
                 )),
-                Event::Aux { .. } => {}
             }
         }
-        Ok(stream_db)
+        Ok(reader.stream_db() as usize)
     }
 
     pub fn finish(mut self) -> Result<Counts, TransferError> {

@@ -192,15 +192,15 @@ impl Store {
         position: Position,
         config: &Config,
     ) -> Result<FullSync, SyncError> {
-        let mut loader = Loader::new(config);
         let mut reader = RdbReader::new(&mut input, &config.encodings).map_err(Unloadable::Read)?;
-        let mut keyspace = loader.load_rdb(&mut reader, 0)?;
+        let (mut keyspace, db) =
+            (Loader::new(config).load_rdb(&mut reader, 0)?, reader.stream_db());
         io::copy(&mut input, &mut io::sink())?;
         let file = write_keyspace(&self.folder.disk, &mut keyspace)?;
         let place = StreamPlace {
             lineage: Lineage::root(position.history),
             repl_offset: position.repl_offset,
-            db: loader.stream_db,
+            db,
         };
         Ok(FullSync { keyspace, file, place })
     }

@@ -98,7 +98,6 @@ fn read_events(
                 let note = format!("What the module {module} stored outside of keys is left out.");
                 notes.extend((notes.len() < 100 && !notes.contains(&note)).then_some(note));
             }
-            Ok(Some(Event::Aux { .. })) => {}
             Ok(None) => return Ok(Ok(())),
             Err(error) => return Ok(Err(error)),
         }

@@ -74,10 +74,6 @@ impl Decoder {
         Ok(self.built.as_ref())
     }
 
-    pub(super) fn text<'a>(&'a mut self, mut stored: &'a [u8]) -> Result<&'a [u8], Malformed> {
-        wire::text_in(&mut stored, &mut self.scratch)
-    }
-
     #[inline]
     pub(super) fn built(&self) -> ValueRef<'_> {
         self.built.as_ref()

@@ -28,8 +28,7 @@ fn a_file_cut_anywhere_gives_its_whole_units_and_says_what_is_left() {
         let ends = [0, SET.len(), aof.len()];
         let count = ends.iter().rposition(|&end| end <= len).unwrap();
         let (offset, bytes) = (ends[count] as u64, (len - ends[count]) as u64);
-        let is_transaction = len >= SET.len() + MULTI.len();
-        let tail = (bytes > 0).then_some(TornTail { offset, bytes, is_transaction });
+        let tail = (bytes > 0).then_some(TornTail { offset, bytes });
         assert_eq!(units(&aof[..len]).unwrap(), (whole[..count].to_vec(), tail), "{len}");
     }
 }

@@ -35,7 +35,7 @@ fn load_from(reader: &mut RdbReader<impl Read>) -> Result<Loaded, ReadError> {
             }
             Event::Uncarried(it) => _ = loaded.uncarried.insert((it.db, it.key.into()), it.value),
             Event::Function(code) => loaded.functions.push(code.into()),
-            Event::Aux { .. } | Event::ModuleAux { .. } => {}
+            Event::ModuleAux { .. } => {}
         }
     }
     Ok(loaded)

@@ -11,6 +11,9 @@ use super::{LoadError, Loader, Skipped, Unloadable};
 use crate::engine::{Error, ReplayError, Replayer};
 use crate::interop::{AofReader, Uncarried};
 use crate::keyspace::Keyspace;
+use crate::resp::{Limits, Parser};
+
+const BATCH_BYTES: usize = if cfg!(test) { 100 } else { 64 << 10 };
 
 /// How the errors begin that Redis would give too.
 const FAILURES_OF_DATA: [&str; 11] = [
@@ -27,6 +30,15 @@ const FAILURES_OF_DATA: [&str; 11] = [
     "ERR Library not found",
 ];
 const COUNTERS: [&str; 4] = ["incr", "decr", "incrby", "decrby"];
+
+/// Units of one time. They are applied together, so that their cache misses overlap.
+#[derive(Default)]
+struct Batch {
+    time_ms: u64,
+    bytes: Vec<u8>,
+    /// Where each unit starts, in `bytes` and in the file.
+    starts: Vec<(usize, u64)>,
+}
 
 impl Loader<'_> {
     /// Loads a lone file, or those of a manifest in order. The paths are only for messages.
@@ -81,27 +93,49 @@ fn replay(
     let (mut db, mut ignored, mut first_ignored) = (0, 0u64, None);
     let mut listed: HashSet<_> =
         skipped.iter().flat_map(|keys| keys.iter()).map(|it| (it.db, it.key.clone())).collect();
-    while let Some(unit) = reader.next_unit()? {
-        let time_ms =
-            unit.time_seconds.map_or(now_ms, |seconds| seconds.saturating_mul(1000).min(now_ms));
-        for request in unit.commands().iter() {
-            if let (Some(skipped), Some((key, reason))) = (&mut skipped, foreign_key(request.args))
+    let mut apply = |batch: &mut Batch| {
+        let mut at = 0;
+        while let Err(error) = replayer.apply(&batch.bytes[at..], 0, db, batch.time_ms) {
+            (at, db) = (at + replayer.applied_bytes(), replayer.selected());
+            let (_, offset) = batch.starts[batch.starts.partition_point(|it| it.0 <= at) - 1];
+            let failed = Parser::default().parse(&batch.bytes[at..], Limits::NONE, 1);
+            let failed = failed.expect("the reader has parsed it");
+            at += failed.byte_len();
+            if let Some((skipped, (key, reason))) =
+                skipped.as_mut().zip(foreign_key(failed.get(0).1.args))
             {
                 if listed.insert((db, key.to_vec())) {
                     skipped.push(Skipped { db, key: key.into(), reason });
                 }
-            } else if let Err(error) = replayer.apply(request.bytes, 0, db, time_ms) {
-                let is_ignored = is_explained_by_data(&error);
-                let failure = Unloadable::Command { offset: unit.offset, error };
-                if !is_ignored {
-                    return Err(failure);
-                }
+            } else if is_explained_by_data(&error) {
                 ignored += 1;
-                first_ignored.get_or_insert(failure);
+                first_ignored.get_or_insert(Unloadable::Command { offset, error });
+            } else {
+                return Err(Unloadable::Command { offset, error });
             }
-            db = replayer.selected();
         }
-    }
+        db = replayer.selected();
+        batch.bytes.clear();
+        batch.starts.clear();
+        Ok(())
+    };
+    let mut batch = Batch::default();
+    let end = loop {
+        let unit = match reader.next_unit() {
+            Ok(Some(unit)) => unit,
+            end => break end.map(drop),
+        };
+        let time_ms =
+            unit.time_seconds.map_or(now_ms, |seconds| seconds.saturating_mul(1000).min(now_ms));
+        if time_ms != batch.time_ms || batch.bytes.len() >= BATCH_BYTES {
+            apply(&mut batch)?;
+        }
+        batch.time_ms = time_ms;
+        batch.starts.push((batch.bytes.len(), unit.offset));
+        batch.bytes.extend_from_slice(unit.bytes);
+    };
+    apply(&mut batch)?;
+    end?;
     if let Some(first) = first_ignored {
         let path = path.display();
         tracing::warn!(

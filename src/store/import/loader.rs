@@ -16,8 +16,6 @@ pub struct Loader<'a> {
     pub config: &'a Config,
     /// With a list here, a key of a type that Perdure lacks goes on it and is no error.
     pub skipped: Option<Vec<Skipped>>,
-    /// The database that a primary's stream has selected, if the RDB said.
-    pub stream_db: u32,
     /// What the replay of an AOF has left out, as Redis would.
     pub torn_tail: Option<TornTail>,
     pub ignored_commands: u64,
@@ -69,7 +67,7 @@ struct Input<'a> {
 
 impl<'a> Loader<'a> {
     pub fn new(config: &'a Config) -> Self {
-        Self { config, skipped: None, torn_tail: None, ignored_commands: 0, stream_db: 0 }
+        Self { config, skipped: None, torn_tail: None, ignored_commands: 0 }
     }
 
     /// Loads what Redis would have. Where that is nothing, whatever there is.

@@ -97,12 +97,6 @@ impl Loader<'_> {
                         "The module {module}'s own state, which holds no keys, is left out"
                     );
                 }
-                Event::Aux { name: b"repl-stream-db", value } => {
-                    self.stream_db = crate::resp::number::parse_i64(value)
-                        .and_then(|db| db.try_into().ok())
-                        .unwrap_or(0);
-                }
-                Event::Aux { .. } => {}
             }
         }
         take(&mut batch)?;

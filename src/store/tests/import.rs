@@ -7,7 +7,7 @@ use crate::config::{Config, RdbName};
 use crate::disk::sim::SimDisk;
 use crate::interop::RdbReader;
 use crate::resp::encode;
-use crate::snapshot::{Compressor, SnapshotWriter};
+use crate::store::create::write_keyspace;
 use crate::store::folder::Folder;
 use crate::store::{Loader, StoreError, publish_first_snapshot};
 
@@ -145,6 +145,17 @@ fn an_aof_replays_as_in_redis() {
 }
 
 #[test]
+fn a_refusal_names_the_byte_of_its_own_unit_among_many_that_fail_harmlessly() {
+    for count in 0..20 {
+        let before = aof(&["SET a x", "INCR a"].repeat(count));
+        let bytes = [&before[..], &aof(&["MULTI", "SET b 1", "SET k v NOVEL", "EXEC"])].concat();
+        let refusal = recover(&SimDisk::with_files(files([("appendonly.aof", bytes)])));
+        let refusal = refusal.err().expect("a refusal").to_string();
+        assert!(refusal.contains(&format!("at byte {},", before.len())), "{count}: {refusal}");
+    }
+}
+
+#[test]
 fn an_aof_that_needs_what_perdure_lacks_is_refused() {
     for line in
         ["ARSET k 0 v", "SET k v NOVEL", "GET", "SELECT 16", "MOVE a 99", "RESTORE k 0 junk"]
@@ -186,11 +197,7 @@ fn a_created_folder_holds_the_data_and_never_falls_back_on_nothing() {
     let mut reader = RdbReader::new(&rdb[..], &config.encodings).unwrap();
     let mut keyspace = Loader::new(&config).load_rdb(&mut reader, 0).unwrap();
     let folder = Folder::open(disk.disk()).unwrap();
-    let writer = SnapshotWriter::create(&folder.disk).unwrap();
-    keyspace.start_capture();
-    while let Some(mut piece) = keyspace.next_piece(Vec::new()) {
-        writer.write(&mut piece, &mut Compressor::default()).unwrap();
-    }
+    let writer = write_keyspace(&folder.disk, &mut keyspace).unwrap();
     publish_first_snapshot(&folder, writer, keyspace.hasher(), keyspace.libraries().clone(), 0)
         .unwrap();
     let mut files = disk.after_power_cut(&mut fastrand::Rng::with_seed(0)).files();
