@@ -12,7 +12,6 @@ use crate::replies::Counter;
 use crate::report::Figure;
 use crate::report::Target::{AtLeast, AtMost, Lead};
 use crate::report::Unit::{Bytes, PerSecond};
-use crate::support::verifying::url;
 use crate::support::{Program, Reply, Server, encode};
 use crate::trial::{Scenario, Trial, launch};
 use crate::{data, machine};
@@ -151,7 +150,7 @@ fn rate_of(keys: u32, work: impl FnOnce()) -> f64 {
 /// Returns its keys per second, and its peak memory.
 fn run_tool(name: &str, servers: [&Server; 2], keys: u32) -> (f64, f64) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_perdure"));
-    command.arg(name).args(servers.map(url)).stdout(Stdio::null());
+    command.arg(name).args(servers.map(Server::url)).stdout(Stdio::null());
     let (start, mut seconds) = (Instant::now(), 0.0);
     let mut tool = command.spawn().expect("the tool runs");
     let peak_bytes = machine::peak_bytes_during(tool.id(), || {

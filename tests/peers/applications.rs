@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::support::{Launch, PATIENCE, Program, Server, listen, wait_until};
+use crate::support::{Launch, PATIENCE, Program, Server, spare_port, wait_until};
 
 fn in_project(path: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
@@ -23,7 +23,7 @@ fn bounded(program: impl AsRef<Path>) -> Command {
 /// Runs a program to its successful end, and kills the server whenever it prints `crash`.
 /// Returns how often it did.
 fn run_client(launch: Launch, file: &str, scenario: &str) -> usize {
-    let mut server = launch.keeping_port().start();
+    let mut server = launch.start();
     let mut command = match file.ends_with(".py") {
         true => bounded(in_project("target/clients/python/bin/python")),
         false => bounded("node"),
@@ -123,7 +123,7 @@ fn redis_benchmark_runs_its_default_tests() {
 fn prometheus_exporter_scrapes_without_an_error() {
     let server = Launch::perdure().start();
     server.client().pipeline(&["SET a 1", "RPUSH jobs x y z", "XADD events * a 1"]);
-    let address = format!("127.0.0.1:{}", listen().1);
+    let address = format!("127.0.0.1:{}", spare_port());
     let mut command =
         bounded(in_project("target/clients/debian/usr/bin/prometheus-redis-exporter"));
     command.arg(format!("--redis.addr=redis://127.0.0.1:{}", server.port()));

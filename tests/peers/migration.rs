@@ -7,7 +7,7 @@ use crate::replication::{content, has_any, is_extreme, launch};
 use crate::support::Program::{Perdure, Redis, Redis62, Redis72, Valkey};
 use crate::support::migration::{Load, Migration, assert_same_content, counting, migrate, moments};
 use crate::support::tool::{FIELD_DEADLINE, LIBRARY, write_sample};
-use crate::support::verifying::{assert_equal, url, write_huge};
+use crate::support::verifying::{assert_equal, write_huge};
 use crate::support::{Content, Program, Server, from_env, now_ms};
 use crate::verifying::cluster_of_three;
 use crate::workload::{Command, Deadlines, Dialect, Workload, family_names};
@@ -67,7 +67,7 @@ fn cut_over(source: &Server, target: &Server, options: &str) {
         };
         assert!(aspects.clone().all(is_unreplicated), "{finding}");
     }
-    assert_equal(&target.home(), &format!("{} {}", url(source), url(target)));
+    assert_equal(&target.home(), &format!("{} {}", source.url(), target.url()));
 }
 
 fn moves_live(source: &Server, target: &Server, round: u64) {
@@ -182,13 +182,16 @@ fn a_slow_copy_does_not_fill_the_sources_buffer_for_replicas() {
     let (target, mut client) = (start(Redis), source.client());
     client.call(&["CONFIG", "SET", "client-output-buffer-limit", "replica 24mb 0 0"]);
     let filler = "x".repeat(1 << 20);
-    client.pipeline(&(0..400).map(|n| format!("SET key:{n} {n}")).collect::<Vec<_>>());
+    client.pipeline(&(0..800).map(|n| format!("SET key:{n} {n}")).collect::<Vec<_>>());
     let mut following = Migration::start(&source, &target, "--follow --rate 100");
     following.wait_for("keys/s, ETA");
     for round in 0..64 {
         client.pipeline(&[format!("SET large {round}{filler}"), "INCR count".into()]);
-        sleep(Duration::from_millis(20));
+        following.wait_until("the buffer is read", || {
+            client.info_number("mem_total_replication_buffers") < 16 << 20
+        });
     }
+    assert!(target.client().ok("KEYS key:*").items().len() < 800, "the stream waited for the copy");
     following.wait_for_a_write(&source, &target);
     assert_eq!((target.client().ok("GET count").text(), source.syncs()), ("64".into(), (1, 0)));
 }
@@ -250,7 +253,7 @@ fn the_commands_of_consumer_groups_arrive_without_any_repair() {
     }
     drop(following);
     migrate(&source, &target, "").exits(0);
-    assert_equal(&target.home(), &format!("{} {}", url(&source), url(&target)));
+    assert_equal(&target.home(), &format!("{} {}", source.url(), target.url()));
 }
 
 #[test]

@@ -238,7 +238,7 @@ fn a_replica_is_dropped_before_a_command_that_it_would_not_understand() {
 
 #[test]
 fn a_redis_that_comes_back_empty_wipes_nothing_and_one_with_its_data_is_followed() {
-    let mut primary = launch(Redis).keeping_port().start();
+    let mut primary = launch(Redis).start();
     primary.client().ok("SET precious 1");
     let replica = launch(Program::Perdure).replica_of(primary.port()).start();
     let chained = launch(Program::Perdure).replica_of(replica.port()).start();

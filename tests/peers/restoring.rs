@@ -1,11 +1,11 @@
 //! Restores from backups of every kind of server, and into every kind.
 
 use crate::support::Program::{self, Perdure, Redis, Redis62, Valkey};
-use crate::support::moments::{moments_equal_the_model_and_damage_never_yields_others, url_of};
+use crate::support::moments::moments_equal_the_model_and_damage_never_yields_others;
 use crate::support::repository::Repository;
 use crate::support::s3::S3;
 use crate::support::tool::{FIELD_DEADLINE, tool, write_sample};
-use crate::support::{Content, Launch, backups};
+use crate::support::{Content, Launch, Server, backups};
 
 fn restore_moments(programs: &[Program], s3: Option<&S3>) {
     std::thread::scope(|scope| {
@@ -40,7 +40,7 @@ fn running_peers_take_a_restore_or_are_left_unchanged() {
     let ours = Launch::perdure().start();
     write_sample(&mut ours.client());
     ours.client().ok(FIELD_DEADLINE);
-    let restore = |peer| tool(&ours.home(), &format!("restore data {}", url_of(peer)));
+    let restore = |peer: &Server| tool(&ours.home(), &format!("restore data {}", peer.url()));
     let peers = [Redis, Valkey, Redis62].map(|program| Launch::new(program).start());
     for peer in &peers[..2] {
         restore(peer).exits(0);

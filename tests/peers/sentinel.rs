@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::support::{Client, Launch, Program, Reply, Server, listen, wait_until};
+use crate::support::{Client, Launch, Program, Reply, Server, spare_port, wait_until};
 
 struct Sentinel {
     process: Child,
@@ -15,7 +15,7 @@ struct Sentinel {
 
 impl Sentinel {
     fn start(folder: &Path, primary_port: u16) -> Self {
-        let port = listen().1;
+        let port = spare_port();
         let path = folder.join(format!("sentinel-{port}.conf"));
         let settings = format!(
             "bind 127.0.0.1\nport {port}\ndir \"{}\"\n\
@@ -60,7 +60,7 @@ impl Drop for Sentinel {
 fn start(folder: &Path, name: &str, settings: &str) -> Server {
     let path = folder.join(name);
     fs::write(&path, format!("# Managed by Sentinel.\n{settings}\n")).unwrap();
-    Launch::perdure().config_file(&path).keeping_port().start()
+    Launch::perdure().config_file(&path).start()
 }
 
 /// Pushes 1, 2, 3... until the server goes, and notes the last that both replicas confirmed.
@@ -115,14 +115,16 @@ fn a_failover_keeps_every_confirmed_write_and_the_old_primary_rejoins() {
         wait_until("it follows the new primary", || {
             replica.client().try_call(&["INFO"]).is_ok_and(|info| info.text().contains(&expected))
         });
-        replica.assert_mirrors(&preferred);
     }
+    drop(sentinels);
+    [&sibling, &old].iter().for_each(|replica| replica.assert_mirrors(&preferred));
 
     // The new roles are in the config files, beside the comments.
-    drop(sentinels);
+    let old_file = || fs::read_to_string(folder.join("old.conf")).unwrap();
+    wait_until("the file is rewritten", || old_file().contains("replicaof"));
     preferred.kill_and_restart();
     old.kill_and_restart();
     assert_eq!(preferred.client().info("role"), "master");
     old.assert_mirrors(&preferred);
-    assert!(fs::read_to_string(folder.join("old.conf")).unwrap().starts_with("# Managed by"));
+    assert!(old_file().starts_with("# Managed by"));
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use crate::support::{Client, Launch, Program, Reply, listen, wait_until};
+use crate::support::{Client, Launch, Program, Reply, spare_port, wait_until};
 
 #[rustfmt::skip]
 const REQUESTS: &[&str] = &[
@@ -20,7 +20,7 @@ const REQUESTS: &[&str] = &[
 fn cluster_mode_answers_as_a_redis_cluster_of_one_does() {
     let launch = |program| Launch::new(program).set("cluster-enabled", "yes");
     let ours = launch(Program::Perdure).start();
-    let (_, bus_port) = listen();
+    let bus_port = spare_port();
     let redis = launch(Program::Redis).set("cluster-port", &bus_port.to_string()).start();
     let [mut ours, mut theirs] = [ours.client(), redis.client()];
     theirs.ok("CLUSTER ADDSLOTSRANGE 0 16383");
@@ -43,7 +43,7 @@ fn nutcracker_spreads_keys_over_servers_and_a_crash_loses_none() {
     let mut shards = [(); 3].map(|()| Launch::perdure().start());
     let config = shards[0].home().join("nutcracker.yml");
     let start_proxy = |ports: [u16; 3]| {
-        let [port, stats_port] = [listen(), listen()].map(|(_, port)| port);
+        let [port, stats_port] = [spare_port(), spare_port()];
         let mut text = format!(
             "shop:\n  listen: 127.0.0.1:{port}\n  redis: true\n  hash: murmur\n  hash_tag: \"{{}}\"\n  \
              distribution: ketama\n  auto_eject_hosts: false\n  servers:\n"

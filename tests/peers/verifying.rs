@@ -1,8 +1,8 @@
 //! `perdure verify` between Perdure and real servers, which store the same data in other ways.
 
 use crate::support::tool::{FIELD_DEADLINE, LIBRARY, tool, write_sample};
-use crate::support::verifying::{assert_equal, change_three_things, findings, url, write_huge};
-use crate::support::{Content, Launch, Program, Server, listen, wait_until};
+use crate::support::verifying::{assert_equal, change_three_things, findings, write_huge};
+use crate::support::{Content, Launch, Program, Server, spare_port, wait_until};
 
 #[test]
 fn three_changes_are_named_and_fixed_on_redis_6_2() {
@@ -48,9 +48,9 @@ fn three_changes_are_named_and_fixed(program: Program) {
     }
     let home = ours.home();
     // A file is read once and never again, so no second look can mend a deadline that was off.
-    tool(&home, &format!("convert {} peer.jsonl", url(&peer))).exits(0);
+    tool(&home, &format!("convert {} peer.jsonl", peer.url())).exits(0);
     assert_equal(&home, "data peer.jsonl");
-    let both = format!("data {} --lag 0", url(&peer));
+    let both = format!("data {} --lag 0", peer.url());
     let expected = change_three_things(&mut peer.client(), "differs");
     assert_eq!(findings(&home, &both, 1), expected);
     let fixed = expected.map(|it| it.replace("differs", "fixed"));
@@ -65,13 +65,13 @@ fn what_one_side_cannot_hold_is_a_difference_unless_it_is_skipped() {
     new.client().ok(FIELD_DEADLINE);
     new.client().ok("ARSET array 0 a");
     assert!(!new.client().call(&["FUNCTION", "LOAD", LIBRARY]).is_error());
-    let (home, both) = (new.home(), format!("{} {} --lag 0 --fix", url(&new), url(&old)));
+    let (home, both) = (new.home(), format!("{} {} --lag 0 --fix", new.url(), old.url()));
     let differing =
         ["differs sample missing", "differs array unsupported", "differs small:hash missing"];
     assert_eq!(findings(&home, &both, 1), differing);
     let skipped = ["sample", "array", "small:hash"].map(|it| format!("skipped {it} unsupported"));
     assert_eq!(findings(&home, &format!("{both} --skip-unsupported"), 0), skipped);
-    let itself = format!("{0} {0} --lag 0", url(&new));
+    let itself = format!("{0} {0} --lag 0", new.url());
     assert_eq!(findings(&home, &itself, 1), ["differs array unsupported"]);
 }
 
@@ -81,14 +81,14 @@ fn a_server_that_forbids_all_but_the_plainest_commands_is_read() {
     let mut client = redis.client();
     write_sample(&mut client);
     client.ok("ACL SETUSER ann on >pw ~* +info +select +scan +dump +pexpiretime +function|dump");
-    let both = format!("redis://ann:pw@127.0.0.1:{} {}", redis.port(), url(&redis));
+    let both = format!("redis://ann:pw@127.0.0.1:{} {}", redis.port(), redis.url());
     let text = tool(&redis.home(), &format!("verify {both}")).exits(0).text();
     assert!(text.contains("refuses MEMORY USAGE"), "{text}");
 }
 
 pub fn cluster_of_three() -> [Server; 3] {
     let nodes = ["0 4999", "5000 9999", "10000 16383"].map(|slots| {
-        let bus_port = listen().1.to_string();
+        let bus_port = spare_port().to_string();
         let launch = Launch::new(Program::Redis).set("cluster-enabled", "yes");
         let node = launch.set("cluster-port", &bus_port).start();
         node.client().ok(&format!("CLUSTER ADDSLOTSRANGE {slots}"));
@@ -113,11 +113,11 @@ fn a_whole_cluster_is_one_source_unless_its_slots_are_moving() {
     reference.client().pipeline(&writes);
     // Each node takes its own keys, and answers the others with MOVED.
     nodes.iter().for_each(|node| drop(node.client().pipeline(&writes)));
-    let (home, both) = (ours.home(), format!("{} {} --lag 0", url(&nodes[1]), url(&ours)));
+    let (home, both) = (ours.home(), format!("{} {} --lag 0", nodes[1].url(), ours.url()));
     assert_eq!(findings(&home, &format!("{both} --fix"), 0).len(), 300);
     let [copied, expected] = [&ours, &reference].map(|it| Content::read(it.client()));
     assert_eq!(copied.difference(&expected, 0), None);
-    let refused = tool(&home, &format!("verify data {} --fix", url(&nodes[0]))).exits(2);
+    let refused = tool(&home, &format!("verify data {} --fix", nodes[0].url())).exits(2);
     assert!(refused.stderr.contains("it is a cluster"), "{}", refused.stderr);
 
     let [mut from, mut to] = [nodes[0].client(), nodes[1].client()];

@@ -31,12 +31,6 @@ fn stopped_server() -> Server {
     server
 }
 
-fn segments(server: &Server) -> Vec<PathBuf> {
-    let is_segment =
-        |path: &PathBuf| path.file_name().unwrap().to_string_lossy().starts_with("log-0");
-    server.files().into_iter().filter(is_segment).collect()
-}
-
 fn position_of(text: &str, file: &Path) -> Option<usize> {
     fs::read(file).unwrap().windows(text.len()).position(|window| window == text.as_bytes())
 }
@@ -50,7 +44,7 @@ fn flip(file: &Path, at: usize) {
 /// Damages the logged write of a key, and tells where.
 fn flip_write_of(server: &Server, number: usize) -> (PathBuf, usize) {
     let find = |file: PathBuf| position_of(&format!("value-{number}."), &file).map(|at| (file, at));
-    let (file, at) = segments(server).into_iter().find_map(find).unwrap();
+    let (file, at) = server.segments().into_iter().find_map(find).unwrap();
     flip(&file, at);
     (file, at)
 }
@@ -108,7 +102,7 @@ fn damage_in_the_log_is_located_and_the_writes_before_it_are_saved() {
 fn a_missing_shortened_or_headless_file_can_be_repaired_around() {
     let mut server = stopped_server();
     let (intact, control) = (contents(&server), server.dir().join("perdure.control"));
-    let [.., older, newest] = &segments(&server)[..] else { panic!("a restart begins a segment") };
+    let [.., older, newest] = &server.segments()[..] else { panic!("a restart begins a segment") };
     let cut_at = position_of("value-207.", newest).unwrap();
     let remove = |file: &Path| fs::remove_file(file).unwrap();
     let shorten = |file: &Path| fs::write(file, &fs::read(file).unwrap()[..cut_at]).unwrap();

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use crate::support::{Client, Reply, wait_until};
+use crate::support::{Client, Reply};
 use crate::{connected, quick};
 
 const MOMENT: Duration = Duration::from_millis(50);
@@ -27,18 +27,6 @@ fn clients_are_listed_and_killed_by_type() {
     assert!(blocked.is_closed() && subscriber.is_silent_for(MOMENT));
     assert_eq!(admin.ok("CLIENT KILL SKIPME no").integer(), 2);
     assert!(subscriber.is_closed() && admin.is_closed());
-}
-
-#[test]
-fn either_end_can_kill_a_replication_link() {
-    let (primary, mut admin) = connected();
-    let replica = quick().replica_of(primary.port()).start();
-    replica.catch_up_with(&primary);
-    assert_eq!(admin.ok("CLIENT KILL TYPE replica").integer(), 1);
-    wait_until("the replica is back", || primary.syncs() == (1, 1));
-    replica.catch_up_with(&primary);
-    assert_eq!(replica.client().ok("CLIENT KILL TYPE master").integer(), 1);
-    wait_until("the replica is back again", || primary.syncs() == (1, 2));
 }
 
 #[test]
@@ -96,11 +84,12 @@ fn clients_past_the_limit_are_refused_and_idle_ones_closed() {
     idle.wait_for_info("connected_clients", "1");
     let mut subscriber = server.client();
     subscriber.ok("SUBSCRIBE news");
-    idle.ok("CONFIG SET maxclients 2 timeout 1");
+    idle.ok("CONFIG SET maxclients 2");
     assert_eq!(
         Client::connect(server.port()).unwrap().read().error(),
         "ERR max number of clients reached"
     );
+    idle.ok("CONFIG SET timeout 1");
     assert!(idle.is_closed() && subscriber.is_silent_for(MOMENT));
 }
 

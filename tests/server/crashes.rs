@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::thread;
 use std::time::Duration;
 
-use crate::support::{Client, Launch, Reply, Server, from_env};
+use crate::support::{Client, Launch, Reply, Server, seeded, wait_until};
 
 const WRITERS: usize = 4;
 const CRASHES: usize = 6;
@@ -34,9 +34,7 @@ fn a_crash_loses_no_acknowledged_write_with_several_io_threads() {
 }
 
 fn crash_repeatedly(launch: Launch) {
-    let seed = from_env("PERDURE_SEED").unwrap_or_else(|| fastrand::u64(..));
-    println!("PERDURE_SEED={seed}");
-    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut rng = seeded();
     let mut server = launch.set("appendonly", "yes").start();
     let mut steps = [0; WRITERS];
     for _ in 0..CRASHES {
@@ -54,7 +52,6 @@ fn crash_repeatedly(launch: Launch) {
             assert!(allowed.contains(&steps[writer]), "writer {writer}: {steps:?}, {allowed:?}");
         }
     }
-    assert!(steps.iter().all(|&steps| steps > 0), "a writer never got through: {steps:?}");
 }
 
 /// Returns for each writer the steps that may survive: from those that any client saw, to those sent.
@@ -71,7 +68,12 @@ fn write_until_killed(
         let (reader, saver, saver_rng) = (server.client(), server.client(), rng.fork());
         let reader = scope.spawn(|| read(reader));
         scope.spawn(|| save_and_rewrite(saver, saver_rng));
-        thread::sleep(Duration::from_millis(rng.u64(20..400)));
+        let mut observer = server.client();
+        for (writer, &before) in steps.iter().enumerate() {
+            let line = format!("STRLEN tally:{writer}");
+            wait_until("each writer has got through", || observer.ok(&line).integer() > before);
+        }
+        thread::sleep(Duration::from_millis(rng.u64(..380)));
         assert!(!server.has_exited(), "the server ended by itself");
         server.kill();
         let seen = reader.join().unwrap();

@@ -147,7 +147,7 @@ fn sockets_that_are_no_clients_yet_leave_the_log_its_descriptors() {
     let (launch, tls_port) = authority.secure(quick());
     let server = launch.open_files(100).start();
     let mut client = server.client();
-    client.ok("PING");
+    client.wait_for_info("connected_clients", "1");
     let connect = |_| TcpStream::connect(("127.0.0.1", tls_port)).unwrap();
     let silent: Vec<_> = (0..120).map(connect).collect();
     assert!(Client::over(connect(0)).unwrap().is_closed());

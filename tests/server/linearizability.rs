@@ -11,7 +11,7 @@ use todc_utils::linearizability::history::{Action, History};
 use todc_utils::specifications::Specification;
 
 use crate::for_each;
-use crate::support::{Client, Launch, Reply, Server, from_env, wait_until};
+use crate::support::{Client, Launch, Reply, Server, from_env, seeded, wait_until};
 
 const CLIENTS: usize = 12;
 const OBJECTS: usize = 4;
@@ -180,12 +180,10 @@ fn record(
 }
 
 fn start() -> (Server, fastrand::Rng) {
-    let seed = from_env("PERDURE_SEED").unwrap_or_else(|| fastrand::u64(..));
-    println!("PERDURE_SEED={seed}");
     let server = Launch::perdure().set("io-threads", "4").start();
     // With these, a save lasts long enough for writes to fall within it.
     for_each(&mut server.client(), 0..3000, |number| format!("SET other:{number} {number:0200}"));
-    (server, fastrand::Rng::with_seed(seed))
+    (server, seeded())
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! MIGRATE, to another Perdure and to a target that the test plays itself.
 
 use std::io::{BufReader, Write};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::TcpStream;
 
-use crate::support::{Client, Reply, Server};
+use crate::support::{Client, Reply, Server, listen};
 use crate::{connected, quick};
 
 /// The target of a migration in progress.
@@ -12,8 +12,7 @@ struct Target(BufReader<TcpStream>);
 impl Target {
     /// Has `client` migrate `key`, and answers all that comes before the first RESTORE.
     fn of(client: &mut Client, timeout_ms: u32) -> Self {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        let port = listener.local_addr().unwrap().port();
+        let (listener, port) = listen();
         client.send(&format!("MIGRATE 127.0.0.1 {port} key 0 {timeout_ms}"));
         let mut target = Self(BufReader::new(listener.accept().unwrap().0));
         for (command, reply) in [("SELECT", "+OK"), ("INFO", "-NOPERM")] {

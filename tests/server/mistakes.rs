@@ -3,7 +3,7 @@
 use crate::quick;
 use crate::support::repository::Repository;
 use crate::support::tool::tool;
-use crate::support::{Launch, listen};
+use crate::support::{Launch, spare_port};
 
 #[test]
 fn the_first_start_says_where_it_listens_where_the_data_is_and_what_is_promised() {
@@ -25,7 +25,7 @@ fn a_likely_mistake_is_answered_with_the_next_step_and_without_the_password() {
     repository.back_up(&server, "");
     std::fs::write(repository.home().join("notes.txt"), "notes").unwrap();
     let (port, url) = (guarded.port(), format!("redis://:hush@127.0.0.1:{}", guarded.port()));
-    let free_port = listen().1;
+    let free_port = spare_port();
     for (line, code, advice) in [
         ("--port 0".into(), 2, "start with `perdure serve`"),
         ("serve --port 0 --help".into(), 0, "--appendfsync everysec|always|no"),

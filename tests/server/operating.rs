@@ -5,7 +5,7 @@ use std::os::unix::net::UnixDatagram;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{Client, PATIENCE, Reply, wait_until};
+use crate::support::{Client, PATIENCE, Reply, spare_port, wait_until};
 use crate::{connected, quick};
 
 /// The directives that the files shipped with Redis 7 and 8, Valkey and Debian leave uncommented.
@@ -108,6 +108,7 @@ fn a_daemon_listens_by_the_time_its_parent_ends() {
     let pid = fs::read_to_string(parent.dir().join("../pid")).unwrap();
     let _daemon = Daemon(Pid::from_raw(pid.trim().parse().unwrap()).unwrap());
     assert_eq!(Client::connect(parent.port()).unwrap().info("process_id"), pid.trim());
+    parent.set("port", &spare_port().to_string());
     parent.spawn();
     assert!(!parent.wait().success(), "a second server took the same folder");
     assert!(parent.output().starts_with("perdure: "));

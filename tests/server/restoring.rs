@@ -7,14 +7,14 @@ use std::{env, fs};
 
 use serde_json::Value;
 
-use crate::support::moments::{self, Model, key_count, url_of};
+use crate::support::moments::{self, Model, key_count};
 use crate::support::repository::Repository;
 use crate::support::tool::{FIELD_DEADLINE, LIBRARY, Ran, tool, write_sample};
-use crate::support::{Client, Content, Reply, Server, listen, now_ms, wait_until};
+use crate::support::{Client, Content, Reply, Server, now_ms, spare_port, wait_until};
 use crate::{connected, quick};
 
 fn run(server: &Server, line: &str) -> Ran {
-    tool(&server.home(), &line.replace("REPO", "data").replace("URL", &url_of(server)))
+    tool(&server.home(), &line.replace("REPO", "data").replace("URL", &server.url()))
 }
 
 /// A time that is after the writes so far, and before any later one.
@@ -44,8 +44,7 @@ fn a_running_servers_folder_gives_every_moment_across_saves_and_crashes() {
     model.verify(|line| run(&server, line), &server.home(), None);
 
     server.stop();
-    let is_segment = |path: &_| format!("{path:?}").contains("/log-");
-    let segment = server.files().into_iter().filter(is_segment).nth(1).unwrap();
+    let segment = server.segments().remove(1);
     let (name, mut bytes) = (segment.file_name().unwrap().to_str(), fs::read(&segment).unwrap());
     bytes[4096 + 30] ^= 1;
     fs::write(&segment, bytes).unwrap();
@@ -197,7 +196,7 @@ impl Drop for Section {
 fn the_runbook_works() {
     let ((mut server, mut client), repository) = (connected(), Repository::new(None));
     let mut variables = vec![
-        ("SERVER", url_of(&server)),
+        ("SERVER", server.url()),
         ("REPO", repository.home().join("repo").display().to_string()),
         ("DATA", server.dir().display().to_string()),
     ];
@@ -217,7 +216,7 @@ fn the_runbook_works() {
     drop(follower);
     server.kill();
     fs::remove_dir_all(server.dir()).unwrap();
-    let port = listen().1;
+    let port = spare_port();
     variables.push(("PORT", port.to_string()));
     let _server = Section::start("Lose the machine", &variables);
     wait_until("the restored server has the data", || {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::support::tool::{FIELD_DEADLINE, LIBRARY, tool, tool_fed, write_sample};
-use crate::support::verifying::{assert_equal, change_three_things, findings, url, write_huge};
+use crate::support::verifying::{assert_equal, change_three_things, findings, write_huge};
 use crate::support::{Content, Server, now_ms, wait_until};
 use crate::{for_each, quick};
 
@@ -25,10 +25,10 @@ fn content_of(server: &Server) -> Content {
 #[test]
 fn a_changed_value_deadline_and_group_are_named_and_nothing_else() {
     let (a, b) = (with_sample(), with_sample());
-    let (home, b_url) = (a.home(), url(&b));
-    tool(&home, &format!("convert {} copy.rdb", url(&a))).exits(0);
-    tool(&home, &format!("backup {} repository", url(&a))).exits(0);
-    let sources = [&url(&a), "data", "copy.rdb", "repository"];
+    let (home, b_url) = (a.home(), b.url());
+    tool(&home, &format!("convert {} copy.rdb", a.url())).exits(0);
+    tool(&home, &format!("backup {} repository", a.url())).exits(0);
+    let sources = [&a.url(), "data", "copy.rdb", "repository"];
     sources.iter().for_each(|source| assert_equal(&home, &format!("{source} {b_url}")));
     let expected = change_three_things(&mut b.client(), "differs");
     for source in sources {
@@ -47,7 +47,7 @@ fn a_changed_value_deadline_and_group_are_named_and_nothing_else() {
 fn fix_makes_b_equal_to_a_and_leaves_a_as_it_is() {
     let (a, b) = (with_sample(), with_sample());
     let (home, before) = (a.home(), content_of(&a));
-    for source in [&url(&a), "data"] {
+    for source in [&a.url(), "data"] {
         let mut client = b.client();
         let [value, deadline, group] = change_three_things(&mut client, "fixed");
         client.pipeline(&["SET own 1", "DEL small:list", "FUNCTION FLUSH"]);
@@ -62,7 +62,7 @@ fn fix_makes_b_equal_to_a_and_leaves_a_as_it_is() {
             "fixed small:list missing",
             &group,
         ];
-        assert_eq!(findings(&home, &format!("{source} {} --fix --lag 0", url(&b)), 0), expected);
+        assert_eq!(findings(&home, &format!("{source} {} --fix --lag 0", b.url()), 0), expected);
         assert_eq!(content_of(&b).difference(&before, 0), None);
         assert_eq!(client.ok("FCALL one 0").integer(), 1);
     }
@@ -72,18 +72,18 @@ fn fix_makes_b_equal_to_a_and_leaves_a_as_it_is() {
 #[test]
 fn fix_deletes_nothing_under_merge_or_where_a_is_empty_and_never_writes_to_a() {
     let (a, b) = (quick().start(), quick().start());
-    let (home, both) = (a.home(), format!("{} {} --lag 0 --fix", url(&a), url(&b)));
+    let (home, both) = (a.home(), format!("{} {} --lag 0 --fix", a.url(), b.url()));
     b.client().ok("SET own 1");
     assert_eq!(findings(&home, &both, 1), ["differs own extra"]);
     a.client().ok("SET copied 1");
     assert_eq!(findings(&home, &format!("{both} --merge"), 0), ["fixed copied missing"]);
     assert_eq!(b.client().ok("EXISTS own copied").integer(), 2);
-    let itself = format!("{} redis://localhost:{} --map-db 0:1", url(&a), a.port());
+    let itself = format!("{} redis://localhost:{} --map-db 0:1", a.url(), a.port());
     b.client().ok("SET perdure-tmp-migrate record");
     for (arguments, cause) in [
         (itself, "it is A itself"),
-        (url(&b) + " data", "it is no server"),
-        (format!("data {}", url(&b)), "is unfinished"),
+        (b.url() + " data", "it is no server"),
+        (format!("data {}", b.url()), "is unfinished"),
     ] {
         let refused = tool(&home, &format!("verify {arguments} --fix")).exits(2);
         assert!(refused.stderr.contains(cause), "{}", refused.stderr);
@@ -93,7 +93,7 @@ fn fix_deletes_nothing_under_merge_or_where_a_is_empty_and_never_writes_to_a() {
 #[test]
 fn fix_by_type_copies_a_key_of_another_type_and_a_database_that_b_lacks_can_be_skipped() {
     let (a, b) = (quick().set("databases", "32").start(), quick().start());
-    let (home, both) = (a.home(), format!("{} {} --lag 0 --fix", url(&a), url(&b)));
+    let (home, both) = (a.home(), format!("{} {} --lag 0 --fix", a.url(), b.url()));
     a.client().pipeline(&["SET same 1", "RPUSH key a", "SADD other a", "SELECT 20", "SADD far a"]);
     b.client().pipeline(&["SET same 1", "SET key a"]);
     assert_eq!(findings(&home, &format!("{both} --type string"), 0), ["fixed key type"]);
@@ -105,7 +105,7 @@ fn fix_by_type_copies_a_key_of_another_type_and_a_database_that_b_lacks_can_be_s
 #[test]
 fn a_write_on_its_way_to_b_is_no_difference_and_one_that_never_arrives_is() {
     let (a, b) = (quick().start(), quick().start());
-    let (home, both) = (a.home(), format!("{} {}", url(&a), url(&b)));
+    let (home, both) = (a.home(), format!("{} {}", a.url(), b.url()));
     a.client().ok("SET late 1");
     std::thread::scope(|scope| {
         let verify = scope.spawn(|| assert_equal(&home, &format!("{both} --lag 20")));
@@ -142,7 +142,7 @@ fn expired_keys_in_a_file_and_scratch_keys_on_a_server_do_not_count() {
     );
     std::fs::write(home.join("old.jsonl"), lines).unwrap();
     client.pipeline(&["HSET h a 1", "SET perdure-tmp-0 1"]);
-    assert_equal(&home, &format!("old.jsonl {} --lag 20", url(&server)));
+    assert_equal(&home, &format!("old.jsonl {} --lag 20", server.url()));
 }
 
 #[test]
@@ -152,7 +152,7 @@ fn a_server_is_read_whole_and_its_large_values_in_pieces() {
     write_huge(&mut client);
     client.ok("HPEXPIREAT huge:hash 4102444800000 FIELDS 2 7 1400");
     for_each(&mut client, 0..5_000, |n| format!("SET key:{n} {n}"));
-    for (source, out) in [(url(&server).as_str(), "read.jsonl"), ("data", "stored.jsonl")] {
+    for (source, out) in [(server.url().as_str(), "read.jsonl"), ("data", "stored.jsonl")] {
         tool(&home, &format!("convert {source} {out}")).exits(0);
     }
     let [read, stored] = ["read.jsonl", "stored.jsonl"].map(|name| {
@@ -163,7 +163,7 @@ fn a_server_is_read_whole_and_its_large_values_in_pieces() {
     });
     assert!(read == stored && read.len() > 5_000);
     client.ok("CONFIG RESETSTAT");
-    tool(&home, &format!("inspect {} --keys huge:*", url(&server))).exits(0);
+    tool(&home, &format!("inspect {} --keys huge:*", server.url())).exits(0);
     let calls = client.ok("INFO commandstats").text();
     assert!(calls.contains("cmdstat_hscan") && !calls.contains("cmdstat_dump"), "{calls}");
 }
@@ -173,7 +173,7 @@ fn a_server_that_hangs_up_while_the_other_side_is_read_is_connected_to_again() {
     let server = quick().set("timeout", "1").start();
     server.client().pipeline(&["SELECT 2", "SET key old"]);
     let (input, mut feed) = std::io::pipe().unwrap();
-    let (home, line) = (server.home(), format!("verify - {} --lag 0", url(&server)));
+    let (home, line) = (server.home(), format!("verify - {} --lag 0", server.url()));
     std::thread::scope(|scope| {
         let verify = scope.spawn(|| tool_fed(&home, &line, input).exits(0));
         writeln!(feed, r#"{{"db":2,"key":"key","type":"string","value":"new"}}"#).unwrap();
@@ -193,7 +193,7 @@ fn a_server_in_cluster_mode_is_a_source() {
         for_each(&mut server.client(), 0..100, |n| format!("SET key:{n} {n}"));
     }
     plain.client().pipeline(&["SELECT 2", "SET beyond 1"]);
-    let both = format!("{} {} --lag 0", url(&cluster), url(&plain));
+    let both = format!("{} {} --lag 0", cluster.url(), plain.url());
     assert_eq!(findings(&plain.home(), &both, 1), ["differs beyond extra"]);
 }
 

@@ -5,14 +5,11 @@ use std::time::Duration;
 
 use super::repository::Repository;
 use super::s3::SECRET;
-use super::{Content, Launch, Program, Server, from_env, now_ms};
+use super::{Content, Launch, Program, Server, now_ms, seeded};
 
 pub fn source(program: Program) -> Launch {
-    let launch = Launch::new(program)
-        .keeping_port()
-        .set("save", "")
-        .set("appendonly", "yes")
-        .set("appendfsync", "no");
+    let launch =
+        Launch::new(program).set("save", "").set("appendonly", "yes").set("appendfsync", "no");
     if program == Program::Perdure { launch } else { launch.set("repl-diskless-sync-delay", "0") }
 }
 
@@ -49,7 +46,7 @@ pub fn later_runs_fetch_only_the_log_and_damage_is_named(
     program: Program,
     repository: &Repository,
 ) {
-    let source = source(program).start();
+    let (mut random, source) = (seeded(), source(program).start());
     write_round(&source);
     assert_eq!(repository.back_up(&source, "")["bases"], 1);
     for _ in 0..2 {
@@ -70,7 +67,7 @@ pub fn later_runs_fetch_only_the_log_and_damage_is_named(
         };
         let intact = repository.read(&name);
         let mut damaged = intact.clone();
-        damaged[fastrand::usize(..intact.len())] ^= 1;
+        damaged[random.usize(..intact.len())] ^= 1;
         repository.write(&name, &damaged);
         assert_named();
         repository.remove(&name);
@@ -80,9 +77,7 @@ pub fn later_runs_fetch_only_the_log_and_damage_is_named(
 }
 
 pub fn killed_runs_and_a_second_writer_do_no_harm(program: Program, repository: &Repository) {
-    let seed = from_env("PERDURE_SEED").unwrap_or_else(|| fastrand::u64(..));
-    eprintln!("PERDURE_SEED={seed}");
-    let (mut random, source) = (fastrand::Rng::with_seed(seed), source(program).start());
+    let (mut random, source) = (seeded(), source(program).start());
     source.client().ok("SETRANGE large 3000000 x");
     let started_ms = now_ms();
     repository.back_up(&source, "");

@@ -10,7 +10,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tempfile::TempDir;
 use tokio_rustls::rustls;
 
-use super::{Launch, PATIENCE, Reply, listen};
+use super::{Launch, PATIENCE, Reply, spare_port};
 
 pub type TlsStream = rustls::StreamOwned<rustls::ClientConnection, TcpStream>;
 
@@ -47,7 +47,7 @@ impl Authority {
 
     /// Adds a TLS port, and returns that too.
     pub fn secure(&self, launch: Launch) -> (Launch, u16) {
-        let (_, port) = listen();
+        let port = spare_port();
         let launch = launch
             .set("tls-port", &port.to_string())
             .set("tls-cert-file", &self.path("server.crt"))

@@ -10,16 +10,15 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use tempfile::NamedTempFile;
 
 use super::tool::{Ran, tool};
-use super::verifying::url;
-use super::{Client, Content, Server, from_env, listen, wait_until};
+use super::{Client, Content, Server, listen, seeded, send_signal, wait_until};
 
 /// Runs a migration to its end.
 pub fn migrate(source: &Server, target: &Server, options: &str) -> Ran {
-    tool(&target.home(), &format!("migrate {} {} {options}", url(source), url(target)))
+    tool(&target.home(), &format!("migrate {} {} {options}", source.url(), target.url()))
 }
 
 /// That the target has nothing more also shows that no bookkeeping is left.
@@ -38,7 +37,7 @@ pub struct Migration {
 
 impl Migration {
     pub fn start(source: &Server, target: &Server, options: &str) -> Self {
-        Self::with_arguments(&format!("{} {} {options}", url(source), url(target)))
+        Self::with_arguments(&format!("{} {} {options}", source.url(), target.url()))
     }
 
     pub fn with_arguments(line: &str) -> Self {
@@ -80,7 +79,7 @@ impl Migration {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.process), signal).expect("it is running");
+        send_signal(&self.process, signal);
     }
 
     /// Waits for its end, and returns all that it has printed.
@@ -207,8 +206,6 @@ pub fn counting(source: &Server) -> Load {
 
 /// Sleeps for up to so many milliseconds. `PERDURE_SEED` picks how long.
 pub fn moments() -> impl FnMut(u64) {
-    let seed = from_env("PERDURE_SEED").unwrap_or_else(|| fastrand::u64(..));
-    println!("PERDURE_SEED={seed}");
-    let mut random = fastrand::Rng::with_seed(seed);
+    let mut random = seeded();
     move |max_ms| thread::sleep(Duration::from_micros(random.u64(..max_ms * 1000)))
 }

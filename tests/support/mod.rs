@@ -9,6 +9,7 @@ mod client;
 mod content;
 pub mod migration;
 pub mod moments;
+mod ports;
 pub mod replicas;
 mod reply;
 pub mod repository;
@@ -22,8 +23,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub use client::{Client, encode};
 pub use content::Content;
+pub use ports::{listen, spare_port};
 pub use reply::{Reply, quote};
-pub use server::{Launch, Program, Server, listen};
+pub use server::{Launch, Program, Server, send_signal};
 
 /// How long anything may take before it counts as hung. Generous, for loaded machines.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -46,4 +48,11 @@ pub fn now_ms() -> u64 {
 pub fn from_env<T: FromStr>(name: &str) -> Option<T> {
     let text = std::env::var(name).ok()?;
     Some(text.parse().unwrap_or_else(|_| panic!("{name}={text} is not a valid value")))
+}
+
+/// A generator with a new seed, or with `PERDURE_SEED`. A test that fails shows which.
+pub fn seeded() -> fastrand::Rng {
+    let seed = from_env("PERDURE_SEED").unwrap_or_else(|| fastrand::u64(..));
+    println!("PERDURE_SEED={seed}");
+    fastrand::Rng::with_seed(seed)
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::repository::Repository;
 use super::tool::Ran;
-use super::{Client, Server, from_env, now_ms};
+use super::{Client, Server, now_ms, seeded};
 
 /// Lists by database and name. Any write that is lost, doubled or reordered shows in them.
 pub type State = BTreeMap<(u64, String), Vec<String>>;
@@ -22,9 +22,7 @@ pub struct Model {
 
 impl Model {
     pub fn seeded() -> Self {
-        let seed = from_env("PERDURE_SEED").unwrap_or_else(|| fastrand::u64(..));
-        eprintln!("PERDURE_SEED={seed}");
-        Self { random: fastrand::Rng::with_seed(seed), state: State::new(), moments: Vec::new() }
+        Self { random: seeded(), state: State::new(), moments: Vec::new() }
     }
 
     pub fn write(&mut self, source: &Server) {
@@ -96,10 +94,6 @@ fn state_in(lines: &str) -> State {
         Some(((line["db"].as_u64().unwrap_or(0), text(&line["key"])), items))
     };
     lines.filter_map(list).collect()
-}
-
-pub fn url_of(server: &Server) -> String {
-    format!("redis://127.0.0.1:{}", server.port())
 }
 
 pub fn key_count(client: &mut Client) -> i64 {

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
 use super::s3::S3;
 use super::tool::{Ran, tool};
-use super::{Server, wait_until};
+use super::{Server, send_signal, wait_until};
 
 pub struct Repository<'a> {
     /// As the tools take it, when they run in `home`.
@@ -50,20 +50,13 @@ impl<'a> Repository<'a> {
 
     #[track_caller]
     pub fn back_up(&self, source: &Server, options: &str) -> Value {
-        self.run(&format!("backup redis://127.0.0.1:{} REPO --json {options}", source.port()))
-            .exits(0)
-            .json()
+        self.run(&format!("backup {} REPO --json {options}", source.url())).exits(0).json()
     }
 
     pub fn spawn_backup(&self, source: &Server, options: &str) -> Running {
         let output = NamedTempFile::new_in(self.home()).expect("an output file");
         let mut command = Command::new(env!("CARGO_BIN_EXE_perdure"));
-        command.args([
-            "backup",
-            "--json",
-            &format!("redis://127.0.0.1:{}", source.port()),
-            &self.place,
-        ]);
+        command.args(["backup", "--json", &source.url(), &self.place]);
         command.args(options.split_whitespace()).current_dir(self.home());
         command.stdout(File::create(output.path()).expect("an output file"));
         Running { process: command.spawn().expect("the binary runs"), output }
@@ -176,7 +169,7 @@ impl Running {
     /// Stops it with SIGTERM, which it must take well, and returns its report.
     #[track_caller]
     pub fn stop(mut self) -> Value {
-        kill_process(Pid::from_child(&self.process), Signal::TERM).expect("it takes a signal");
+        send_signal(&self.process, Signal::TERM);
         assert!(self.process.wait().expect("it is our child").success());
         serde_json::from_str(self.output().lines().last().expect("a report")).expect("JSON")
     }

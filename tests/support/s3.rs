@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use tempfile::TempDir;
 
-use super::{listen, wait_until};
+use super::{listen, spare_port, wait_until};
 
 pub const SECRET: &str = "test-secret";
 const KEY_ID: &str = "test-key";
@@ -46,8 +46,7 @@ impl S3 {
                 .split_whitespace(),
         );
         let roles = ["s3", "filer", "master", "volume"];
-        let listeners = roles.map(|_| (listen(), listen()));
-        let ports = listeners.map(|((_, http), (_, grpc))| (http, grpc));
+        let ports = roles.map(|_| (spare_port(), spare_port()));
         let mut sockets = Vec::new();
         for (role, (http, grpc)) in roles.iter().zip(ports) {
             sockets.push(format!("/tmp/seaweedfs-{role}-grpc-{grpc}.sock"));

@@ -1,15 +1,16 @@
-//! Real server processes. Each listens on a free loopback port, keeps its data in a temporary
+//! Real server processes. Each has a loopback port of its own, keeps its data in a temporary
 //! folder, and is killed when dropped.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, TcpListener};
+
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
 
+use super::ports::Port;
 use super::{Client, Reply, wait_until};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,11 +60,14 @@ impl Program {
     }
 }
 
-/// A listener on a free loopback port, and that port.
-pub fn listen() -> (TcpListener, u16) {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port");
-    let port = listener.local_addr().expect("a bound address").port();
-    (listener, port)
+/// After `STOP` it waits for the stop, since a process's threads run on until one has taken it.
+pub fn send_signal(process: &Child, signal: Signal) {
+    let pid = Pid::from_child(process);
+    kill_process(pid, signal).expect("the process takes a signal");
+    if signal == Signal::STOP {
+        let options = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        waitid(WaitId::Pid(pid), options).expect("the process is our child");
+    }
 }
 
 /// How to start a server.
@@ -74,7 +78,6 @@ pub struct Launch {
     config_file: Option<PathBuf>,
     settings: Vec<(String, String)>,
     environment: Vec<(String, OsString)>,
-    keeps_port: bool,
     open_files: Option<u32>,
 }
 
@@ -86,7 +89,6 @@ impl Launch {
             config_file: None,
             settings: Vec::new(),
             environment: Vec::new(),
-            keeps_port: false,
             open_files: None,
         }
     }
@@ -118,12 +120,6 @@ impl Launch {
         self
     }
 
-    /// For a server that others must find again after a restart.
-    pub fn keeping_port(mut self) -> Self {
-        self.keeps_port = true;
-        self
-    }
-
     /// Limits the descriptors that the server may have.
     pub fn open_files(mut self, count: u32) -> Self {
         self.open_files = Some(count);
@@ -142,7 +138,7 @@ impl Launch {
         // Not the system's temporary folder, which may be in memory, where a sync costs nothing.
         let home = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).expect("a temporary folder");
         fs::create_dir(home.path().join("data")).expect("a data folder");
-        Server { launch: self, home, port: 0, has_served: false, process: None }
+        Server { launch: self, home, port: Port::reserve(), process: None }
     }
 }
 
@@ -150,8 +146,7 @@ pub struct Server {
     launch: Launch,
     /// Holds the data folder and, beside it, the server's output.
     home: TempDir,
-    port: u16,
-    has_served: bool,
+    port: Port,
     process: Option<Child>,
 }
 
@@ -160,9 +155,13 @@ impl Server {
         self.launch.program
     }
 
-    /// Changes with every start, unless the server is `keeping_port`.
+    /// The same at every start.
     pub fn port(&self) -> u16 {
-        self.port
+        self.port.number
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port())
     }
 
     pub fn pid(&self) -> u32 {
@@ -191,6 +190,15 @@ impl Server {
         files
     }
 
+    /// The files of the log, oldest first.
+    pub fn segments(&self) -> Vec<PathBuf> {
+        let mut files = self.files();
+        files.retain(|path| {
+            path.file_name().unwrap_or_default().to_string_lossy().starts_with("log-0")
+        });
+        files
+    }
+
     /// The snapshot files, oldest first.
     pub fn snapshots(&self) -> Vec<PathBuf> {
         let mut files = self.files();
@@ -210,7 +218,7 @@ impl Server {
 
     #[track_caller]
     pub fn client(&self) -> Client {
-        Client::connect(self.port).expect("the server accepts a connection")
+        Client::connect(self.port()).expect("the server accepts a connection")
     }
 
     /// Gives a directive for later starts.
@@ -221,18 +229,8 @@ impl Server {
     /// Starts a process on the folder as it is, and waits until it has loaded the data.
     #[track_caller]
     pub fn start(&mut self) {
-        // Another process may take the port between our choosing it and the server's binding it.
-        for _ in 0..3 {
-            self.spawn();
-            if self.serves() {
-                self.has_served = true;
-                return;
-            }
-            if !self.output().contains("in use") {
-                break;
-            }
-        }
-        panic!("{} did not start", self.program().name());
+        self.spawn();
+        assert!(self.serves(), "{} did not start:\n{}", self.program().name(), self.last_output());
     }
 
     /// Starts a process that must refuse to serve, and returns what it printed.
@@ -248,9 +246,6 @@ impl Server {
     /// Starts a process without waiting for it.
     pub fn spawn(&mut self) {
         assert!(self.process.is_none() || self.has_exited(), "the server is already running");
-        if !(self.launch.keeps_port && self.has_served) {
-            self.port = listen().1;
-        }
         let output = File::create(self.home.path().join("output")).expect("an output file");
         let usual = self.program().command();
         let binary = self.launch.binary.as_deref().map_or(usual.get_program(), Path::as_os_str);
@@ -262,7 +257,7 @@ impl Server {
             command.arg(plain.get_program()).args(plain.get_args());
         }
         command.args(&self.launch.config_file);
-        command.args(["--bind", "127.0.0.1", "--port", &self.port.to_string()]);
+        command.args(["--bind", "127.0.0.1", "--port", &self.port().to_string()]);
         command.arg("--dir").arg(self.dir());
         for (directive, value) in &self.launch.settings {
             command.arg(format!("--{directive}")).arg(value);
@@ -283,7 +278,7 @@ impl Server {
     }
 
     fn ask_for_size(&self) -> std::io::Result<Reply> {
-        let mut client = Client::connect(self.port)?;
+        let mut client = Client::connect(self.port())?;
         // A server that is loading tells only those who have given the password.
         if let Some((_, password)) = self.launch.settings.iter().find(|it| it.0 == "requirepass") {
             client.try_call(&["AUTH", password])?;
@@ -297,8 +292,7 @@ impl Server {
     }
 
     pub fn signal(&self, signal: Signal) {
-        let process = self.process.as_ref().expect("the server is running");
-        kill_process(Pid::from_child(process), signal).expect("the server takes a signal");
+        send_signal(self.process.as_ref().expect("the server is running"), signal);
     }
 
     /// Waits for the process to end.

@@ -2,12 +2,8 @@
 
 use std::path::Path;
 
+use super::Client;
 use super::tool::tool;
-use super::{Client, Server};
-
-pub fn url(server: &Server) -> String {
-    format!("redis://127.0.0.1:{}", server.port())
-}
 
 /// Each finding as `status name aspect,aspect`.
 #[track_caller]

@@ -109,10 +109,9 @@ impl Bench {
             return self.full_sync();
         }
 
-        let url = |server: &Server| format!("redis://127.0.0.1:{}", server.port());
         let mut words = line.split(' ').map(|word| match word {
-            "SOURCE" => url(&self.source),
-            "TARGET" => url(&self.target),
+            "SOURCE" => self.source.url(),
+            "TARGET" => self.target.url(),
             _ => word.replace("REDIS", &redis.source.dir().to_string_lossy()),
         });
         let mut command = match self.source.program() {

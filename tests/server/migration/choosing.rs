@@ -6,7 +6,6 @@ use super::{names, pair};
 use crate::for_each;
 use crate::support::migration::{Migration, assert_same_content, migrate};
 use crate::support::tool::{LIBRARY, tool};
-use crate::support::verifying::url;
 use crate::support::{Reply, wait_until};
 
 #[test]
@@ -133,7 +132,7 @@ fn a_key_that_has_expired_in_a_file_displaces_nothing() {
     let snapshot = source.snapshots().pop().unwrap();
     wait_until("it expires", || source.client().ok("EXISTS both").integer() == 0);
     target.client().ok("SET both mine");
-    tool(&target.home(), &format!("migrate {} {} --merge", snapshot.display(), url(&target)))
+    tool(&target.home(), &format!("migrate {} {} --merge", snapshot.display(), target.url()))
         .exits(0);
     assert_eq!(target.client().ok("MGET both other"), Reply::bulks(&["mine", "1"]));
 }

@@ -5,7 +5,7 @@ use rustix::process::Signal;
 use super::{names, pair};
 use crate::support::migration::{Migration, assert_same_content, migrate};
 use crate::support::tool::{FIELD_DEADLINE, LIBRARY, tool, write_sample};
-use crate::support::verifying::{assert_equal, url, write_huge};
+use crate::support::verifying::{assert_equal, write_huge};
 use crate::{for_each, quick};
 
 #[test]
@@ -29,7 +29,7 @@ fn a_target_with_data_the_source_itself_a_replica_and_a_cluster_are_refused_unch
         assert!(refusal.contains(reason), "{options}: {refusal}");
     }
     for (options, reason) in [("--replace", "is the source"), ("--follow", "cannot be followed")] {
-        let refusal = tool(&source.home(), &format!("migrate data {} {options}", url(&source)));
+        let refusal = tool(&source.home(), &format!("migrate data {} {options}", source.url()));
         assert!(refusal.exits(2).stderr.contains(reason), "{options}");
     }
     assert_eq!([names(&source, 0), names(&target, 0), names(&target, 5)].concat(), ["from", "own"]);
@@ -77,7 +77,7 @@ fn a_source_that_forbids_psync_is_scanned_and_says_so() {
     let (source, target) = pair();
     write_sample(&mut source.client());
     source.client().ok("ACL SETUSER managed on >hush ~* &* +@all -psync -sync");
-    let line = format!("migrate redis://managed:hush@127.0.0.1:{} {}", source.port(), url(&target));
+    let line = format!("migrate redis://managed:hush@127.0.0.1:{} {}", source.port(), target.url());
     let refusal = tool(&target.home(), &format!("{line} --follow")).exits(2).stderr;
     assert!(refusal.contains("cannot be followed") && names(&target, 0).is_empty(), "{refusal}");
     assert!(tool(&target.home(), &format!("{line} --dry-run")).exits(0).text().contains("PSYNC"));
@@ -96,7 +96,7 @@ fn a_target_that_forbids_some_commands_gets_others() {
     target
         .client()
         .ok("ACL SETUSER managed on >hush ~* &* +@all -restore -lpush -flushall -config");
-    let ends = format!("{} redis://managed:hush@127.0.0.1:{}", url(&source), target.port());
+    let ends = format!("{} redis://managed:hush@127.0.0.1:{}", source.url(), target.port());
     let mut following = Migration::with_arguments(&format!("{ends} --follow"));
     following.wait_for("In step");
     client.pipeline(&["INCR small:number", "LPUSH small:list first", "INCR small:number"]);
@@ -117,15 +117,15 @@ fn files_folders_and_repositories_are_sources_and_a_damaged_one_replaces_nothing
     client.ok(FIELD_DEADLINE);
     client.call(&["FUNCTION", "LOAD", LIBRARY]);
     tool(&home, "convert data dump.rdb").exits(0);
-    tool(&home, &format!("backup {} repository", url(&source))).exits(0);
+    tool(&home, &format!("backup {} repository", source.url())).exits(0);
     for place in ["dump.rdb", "data", "repository"] {
         target.client().pipeline(&["SET extra 1", "DEL huge:list"]);
-        tool(&home, &format!("migrate {place} {} --replace", url(&target))).exits(0);
-        assert_equal(&home, &format!("{} {}", url(&source), url(&target)));
+        tool(&home, &format!("migrate {place} {} --replace", target.url())).exits(0);
+        assert_equal(&home, &format!("{} {}", source.url(), target.url()));
     }
     let bytes = std::fs::read(home.join("dump.rdb")).unwrap();
     std::fs::write(home.join("cut.rdb"), &bytes[..bytes.len() - 20]).unwrap();
-    tool(&home, &format!("migrate cut.rdb {} --replace", url(&target))).exits(2);
+    tool(&home, &format!("migrate cut.rdb {} --replace", target.url())).exits(2);
     assert_same_content(&source, &target);
 }
 

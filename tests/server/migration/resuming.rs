@@ -35,7 +35,7 @@ fn a_kill_at_any_moment_loses_and_doubles_nothing() {
 
 #[test]
 fn cut_links_and_a_crashed_target_lose_and_double_nothing() {
-    let (source, mut target, mut wait) = (pair().0, quick().keeping_port().start(), moments());
+    let (source, mut target, mut wait) = (pair().0, quick().start(), moments());
     let (wires, load) = ([Wire::to(&source), Wire::to(&target)], counting(&source));
     let ends = format!("{} {}", wires[0].url, wires[1].url);
     let mut following = Migration::with_arguments(&format!("{ends} --follow"));
@@ -94,8 +94,7 @@ fn a_command_that_fails_on_the_target_has_its_keys_copied() {
 
 #[test]
 fn a_lost_position_means_a_new_copy_unless_the_source_is_empty() {
-    let (mut source, target) =
-        (quick().set("appendonly", "no").keeping_port().start(), quick().start());
+    let (mut source, target) = (quick().set("appendonly", "no").start(), quick().start());
     source.client().pipeline(&["SET kept 1", "SET deleted 1"]);
     Migration::start(&source, &target, "--follow").wait_for("In step");
     source.kill();

@@ -50,11 +50,9 @@ fn a_demotion_ends_waits_with_an_error() {
     let (primary, replica) = pair(quick());
     let (mut waiting, mut blocked) = (primary.client(), primary.client());
     waiting.ok("SET k v");
-    let end = waiting.info_number("master_repl_offset");
     waiting.send("WAIT 2 0");
-    wait_until("WAIT has begun", || blocked.info_number("master_repl_offset") > end);
     blocked.send("BLPOP list 0");
-    wait_until("BLPOP has begun", || primary.client().info_number("blocked_clients") > 0);
+    primary.client().wait_for_info("blocked_clients", "2");
     primary.follow(replica.port());
     assert!(waiting.read().error().starts_with("UNBLOCKED"));
     assert!(blocked.read().error().starts_with("UNBLOCKED"));

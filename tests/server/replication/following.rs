@@ -97,14 +97,18 @@ fn a_replica_resumes_from_older_segments_for_as_long_as_they_are_kept() {
     let (primary, mut replica) = pair(quick());
     for (backlog, syncs) in [("64mb", (1, 1)), ("1", (2, 1))] {
         replica.kill();
+        let needed = primary.segments().pop().unwrap();
         primary.client().ok(&format!("CONFIG SET history-max-age 0 repl-backlog-size {backlog}"));
         for _ in 0..4 {
             write_megabytes(&primary, 3);
             primary.client().ok("SAVE");
         }
-        // What is kept is worked out a few times a second.
-        std::thread::sleep(std::time::Duration::from_millis(250));
-        primary.client().ok("SAVE");
+        // What is kept is worked out a few times a second, and applied by a save.
+        wait_until("the log that the replica needs is gone, unless the backlog covers it", || {
+            std::thread::sleep(std::time::Duration::from_millis(250));
+            primary.client().ok("SAVE");
+            backlog != "1" || !needed.exists()
+        });
         replica.start();
         replica.assert_mirrors(&primary);
         assert_eq!(primary.syncs(), syncs, "repl-backlog-size {backlog}");
@@ -128,7 +132,7 @@ fn a_stalled_replica_holds_up_no_writer_takes_no_memory_and_is_dropped_in_the_en
     client.ok("CONFIG SET repl-timeout 1");
     replica.signal(Signal::STOP);
     client.wait_for_info("connected_slaves", "0");
-    assert!(primary.output().contains("repl-timeout"));
+    wait_until("the log says why", || primary.output().contains("repl-timeout"));
 }
 
 #[test]
@@ -184,8 +188,7 @@ fn the_log_that_is_kept_only_for_replicas_does_not_grow_for_ever() {
         .set("history-max-size", "2mb");
     let (primary, _replica) =
         pair(launch.set("auto-aof-rewrite-min-size", "1mb").set("repl-backlog-size", "1"));
-    let is_segment = |path: &std::path::PathBuf| path.to_string_lossy().contains("/data/log-0");
-    let first = primary.files().into_iter().find(is_segment).unwrap();
+    let first = primary.segments().remove(0);
     wait_until("the first segment is gone", || {
         write_megabytes(&primary, 1);
         std::thread::sleep(std::time::Duration::from_millis(50));

@@ -12,7 +12,7 @@ use crate::workload::{Deadlines, Workload};
 
 /// A primary and a replica whose link is up.
 fn pair(launch: Launch) -> (Server, Server) {
-    let primary = launch.clone().keeping_port().start();
+    let primary = launch.clone().start();
     let replica = launch.replica_of(primary.port()).start();
     replica.catch_up_with(&primary);
     primary.client().wait_for_info("connected_slaves", "1");

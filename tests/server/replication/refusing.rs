@@ -35,7 +35,8 @@ fn assert_halts(replica: &Server, reason: &str) {
     client.wait_for_info("master_link_halted", "1");
     assert_eq!(client.info("master_link_status"), "down");
     let error = client.info("master_link_error");
-    assert!(error.contains(reason) && replica.output().contains(reason), "{error}");
+    assert!(error.contains(reason), "{error}");
+    wait_until("the log says why", || replica.output().contains(reason));
 }
 
 #[test]
