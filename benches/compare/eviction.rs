@@ -1,6 +1,7 @@
 //! A cache at its `maxmemory` limit, under `allkeys-lru`.
 
-use crate::load::{Traffic, fill};
+use crate::load::{Traffic, fill_tolerating};
+use crate::replies::Tolerated;
 use crate::report::{Figure, Target, Unit};
 use crate::support::{Client, Launch};
 use crate::throughput::{PIPELINE, WINDOW, measure, rate};
@@ -32,7 +33,9 @@ fn limited(launch: Launch, keys: u32) -> Launch {
 fn speed(trial: &mut Trial) {
     let keys = trial.scaled(2_000_000).max(100_000);
     machine::on_separate_cores(limited(trial.launch(Some("always")), keys), |server| {
-        fill(server, data::STRING, keys);
+        // While its table doubles, Redis now and then samples no key to evict, and refuses a write.
+        // The fill has only to reach the limit, and the table has settled by its end.
+        fill_tolerating(Tolerated::OutOfMemory, server, data::STRING, keys);
         assert!(server.client().info_number("evicted_keys") > 0, "the limit was not reached");
         let new_keys = Traffic::random(&[data::STRING], u32::MAX, PIPELINE);
         measure(trial, server, &SET, WINDOW, &[new_keys]);

@@ -1,6 +1,6 @@
 //! The load generator: one thread, epoll, and one batch in flight on each connection.
 //!
-//! Replies are counted, not decoded. An error or a missing value ends the benchmark, since a server
+//! Replies are counted, not decoded. An error or a missing value fails the figure, since a server
 //! that fails quickly must not look fast.
 
 use std::io::{Read, Write};
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
 
-use crate::replies::Counter;
+use crate::replies::{Counter, Tolerated};
 use crate::request::{Batch, Items, Source};
 use crate::support::certificates::TlsStream;
 use crate::support::{PATIENCE, Server};
@@ -59,9 +59,13 @@ impl<'a> Traffic<'a> {
 
 /// Sends `command` once for each of `items`.
 pub fn fill(server: &Server, command: &str, items: u32) {
+    fill_tolerating(Tolerated::Nothing, server, command, items);
+}
+
+pub fn fill_tolerating(tolerated: Tolerated, server: &Server, command: &str, items: u32) {
     let (commands, items) = (&[command], Items::EachOnce(items));
     let traffic = Traffic { commands, items, connections: 8, pipeline: 500, rate: None };
-    Load::new(server, &[traffic]).finish();
+    Load { tolerated, ..Load::new(server, &[traffic]) }.finish();
 }
 
 /// What paced traffic met with.
@@ -103,8 +107,7 @@ pub struct Load {
     idle: Vec<usize>,
     worst_latency: Duration,
     sending: bool,
-    /// Whether a missing value is a reply like any other.
-    pub expects_nulls: bool,
+    pub tolerated: Tolerated,
     buffer: Vec<u8>,
     reply_bytes: u64,
 }
@@ -148,7 +151,7 @@ impl Load {
             idle,
             worst_latency: Duration::ZERO,
             sending: true,
-            expects_nulls: false,
+            tolerated: Tolerated::Nothing,
             buffer: vec![0; READ_BYTES],
             reply_bytes: 0,
         }
@@ -224,7 +227,7 @@ impl Load {
     fn receive(&mut self, index: usize, now: Instant) {
         let connection = &mut self.connections[index];
         let bytes = connection.stream.receive(&mut self.buffer);
-        let count = connection.replies.count(bytes, self.expects_nulls);
+        let count = connection.replies.count(bytes, self.tolerated);
         self.reply_bytes += bytes.len() as u64;
         self.answered[connection.traffic] += count as u64;
         connection.awaited = connection.awaited.checked_sub(count).expect("a reply per request");

@@ -23,7 +23,16 @@ pub fn on_separate_cores(launch: Launch, work: impl FnOnce(&Server)) {
 
 /// Runs `work` on one core, and the servers that `start` makes on another.
 pub fn apart<T>(start: impl FnOnce() -> T, work: impl FnOnce(T)) {
+    /// What follows a failed figure must have all the cores again.
+    struct RestoreOnDrop(CpuSet);
+    impl Drop for RestoreOnDrop {
+        fn drop(&mut self) {
+            sched_setaffinity(None, &self.0).expect("the cores are allowed");
+        }
+    }
+
     let allowed = sched_getaffinity(None).expect("the thread's cores");
+    let _restore = RestoreOnDrop(allowed);
     let mut cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
     let (first, last) = cores.next().zip(cores.next_back()).expect("the benchmark needs two cores");
     let move_to = |core| {
@@ -36,7 +45,6 @@ pub fn apart<T>(start: impl FnOnce() -> T, work: impl FnOnce(T)) {
     let servers = start();
     move_to(last);
     work(servers);
-    sched_setaffinity(None, &allowed).expect("the cores are allowed");
 }
 
 pub fn allow_many_connections() {

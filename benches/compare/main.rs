@@ -5,6 +5,7 @@ mod big_values;
 mod checking;
 mod data;
 mod eviction;
+mod failures;
 mod import;
 mod load;
 mod machine;
@@ -30,6 +31,7 @@ use std::time::Instant;
 
 use clap::Parser;
 
+use failures::Failures;
 use report::Report;
 use support::Program;
 use trial::{Scenario, Trial};
@@ -102,10 +104,9 @@ fn main() -> ExitCode {
         Ok(wanted) => run(&options, &wanted),
         Err(filter) => {
             eprintln!("No figure matches `{filter}`; --list shows their names.");
-            return ExitCode::FAILURE;
+            ExitCode::FAILURE
         }
     }
-    ExitCode::SUCCESS
 }
 
 /// The names of the figures to measure, or the filter that matches none.
@@ -126,7 +127,7 @@ fn select(filters: &[String]) -> Result<Vec<&'static str>, &str> {
     Ok(wanted)
 }
 
-fn run(options: &Options, wanted: &[&'static str]) {
+fn run(options: &Options, wanted: &[&'static str]) -> ExitCode {
     let chosen = |program: &Program| {
         options.only.is_empty() || options.only.iter().any(|name| name == program.name())
     };
@@ -135,7 +136,7 @@ fn run(options: &Options, wanted: &[&'static str]) {
     programs.iter().for_each(|program| drop(program.command()));
 
     let start = Instant::now();
-    let mut report = Report::default();
+    let (mut report, mut failures) = (Report::default(), Failures::default());
     for scenario in SCENARIOS {
         let figures: Vec<_> =
             scenario.figures.iter().filter(|it| wanted.contains(&it.name)).collect();
@@ -144,7 +145,12 @@ fn run(options: &Options, wanted: &[&'static str]) {
         }
         for &program in &programs {
             machine::flush_disks();
-            (scenario.run)(&mut Trial::new(program, options.scale, &figures, &mut report));
+            let names: Vec<_> = figures.iter().map(|figure| figure.name).collect();
+            let name = format!("{} on {}", names.join(", "), program.name());
+            let mut trial = Trial::new(program, options.scale, &figures, &mut report);
+            if failures.attempt(&name, |_| (scenario.run)(&mut trial)).is_none() {
+                figures.iter().for_each(|figure| report.fail(figure, program));
+            }
         }
         let leads: Vec<_> = figures.iter().filter_map(|figure| report.finish(figure)).collect();
         if let Some((title, target)) = scenario.mean_lead
@@ -154,4 +160,5 @@ fn run(options: &Options, wanted: &[&'static str]) {
         }
     }
     println!("\nScale {}, {:.0?} in all.\n\n{}", options.scale, start.elapsed(), report.table());
+    failures.conclude()
 }

@@ -8,7 +8,7 @@ use std::sync::mpsc;
 use std::time::Instant;
 
 use crate::load::fill;
-use crate::replies::Counter;
+use crate::replies::{Counter, Tolerated};
 use crate::report::Figure;
 use crate::report::Target::{AtLeast, AtMost, Lead};
 use crate::report::Unit::{Bytes, PerSecond};
@@ -222,7 +222,7 @@ fn send(server: &Server, batches: impl Iterator<Item = (impl AsRef<[u8]>, usize)
         while answered < count {
             let len = reader.read(&mut buffer).expect("a reply");
             assert!(len > 0, "the server closed the connection");
-            answered += replies.count(&buffer[..len], false);
+            answered += replies.count(&buffer[..len], Tolerated::Nothing);
         }
     };
     for (bytes, count) in batches {

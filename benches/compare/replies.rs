@@ -1,5 +1,13 @@
 //! Counts RESP2 replies in a stream of any size, without keeping them.
 
+/// Which failures count as replies like any other.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tolerated {
+    Nothing,
+    Nulls,
+    OutOfMemory,
+}
+
 #[derive(Default)]
 pub struct Counter {
     /// The start of a line whose end has yet to arrive.
@@ -11,8 +19,8 @@ pub struct Counter {
 }
 
 impl Counter {
-    /// How many replies these bytes complete. Panics at an error, or at a reply that is null.
-    pub fn count(&mut self, mut bytes: &[u8], expects_nulls: bool) -> usize {
+    /// How many replies these bytes complete. Panics at an error or a null that is not tolerated.
+    pub fn count(&mut self, mut bytes: &[u8], tolerated: Tolerated) -> usize {
         let mut replies = 0;
         while !bytes.is_empty() {
             if self.string_bytes == 0 {
@@ -21,10 +29,10 @@ impl Counter {
                     break;
                 };
                 if self.line.is_empty() {
-                    self.open(&bytes[..end], expects_nulls);
+                    self.open(&bytes[..end], tolerated);
                 } else {
                     let line = [&std::mem::take(&mut self.line), &bytes[..end]].concat();
-                    self.open(&line, expects_nulls);
+                    self.open(&line, tolerated);
                 }
                 bytes = &bytes[end + 1..];
             }
@@ -37,17 +45,18 @@ impl Counter {
 
     /// Takes in the line that starts a value.
     #[inline]
-    fn open(&mut self, line: &[u8], expects_nulls: bool) {
+    fn open(&mut self, line: &[u8], tolerated: Tolerated) {
         let is_nested = self.open_values > 0;
         self.open_values -= usize::from(is_nested);
         let number = |digits: &[u8]| digits.iter().fold(0, |n, d| n * 10 + usize::from(d - b'0'));
         match line {
             [b'+' | b':', ..] => {}
-            [b'$' | b'*', b'-', ..] if is_nested || expects_nulls => {}
+            [b'$' | b'*', b'-', ..] if is_nested || tolerated == Tolerated::Nulls => {}
             [b'$', digits @ .., b'\r'] if digits[0] != b'-' => {
                 self.string_bytes = number(digits) + 2
             }
             [b'*', digits @ .., b'\r'] if digits[0] != b'-' => self.open_values += number(digits),
+            _ if tolerated == Tolerated::OutOfMemory && line.starts_with(b"-OOM ") => {}
             _ => panic!("the server replied {}", line.escape_ascii()),
         }
     }

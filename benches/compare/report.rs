@@ -51,6 +51,7 @@ impl Unit {
 #[derive(Default)]
 pub struct Report {
     values: Vec<(&'static str, Program, f64)>,
+    failed: Vec<(&'static str, Program)>,
     rows: Vec<String>,
 }
 
@@ -65,17 +66,29 @@ impl Report {
         self.values.push((figure.name, program, value));
     }
 
+    /// Notes that a server's run broke off. A value from before that stands.
+    pub fn fail(&mut self, figure: &Figure, program: Program) {
+        if self.value(figure, program).is_none() {
+            self.failed.push((figure.name, program));
+        }
+    }
+
+    fn value(&self, figure: &Figure, program: Program) -> Option<f64> {
+        let found = self.values.iter().find(|it| (it.0, it.1) == (figure.name, program));
+        found.map(|&(.., value)| value)
+    }
+
     /// Prints a figure's verdict, once every server has been measured, and returns its lead.
     pub fn finish(&mut self, figure: &Figure) -> Option<f64> {
-        let values = PROGRAMS.map(|program| {
-            let found = self.values.iter().find(|it| (it.0, it.1) == (figure.name, program));
-            found.map(|&(.., value)| value)
-        });
+        let values = PROGRAMS.map(|program| self.value(figure, program));
+        let has_failed = |program| self.failed.contains(&(figure.name, program));
         let [ours, peers @ ..] = values;
         let lead_over = |peer: f64| {
             ours.map(|ours| if figure.unit == Unit::PerSecond { ours / peer } else { peer / ours })
         };
         let lead = peers.into_iter().flatten().filter_map(lead_over).reduce(f64::min);
+        // The peer that failed may be the better one.
+        let lead = lead.filter(|_| !PROGRAMS.into_iter().any(has_failed));
         let (target, met) = match figure.target {
             Target::Lead(target) => (format!("{target}x"), lead.map(|lead| lead >= target)),
             Target::AtLeast(limit) => {
@@ -85,7 +98,11 @@ impl Report {
                 (format!("at most {}", figure.unit.show(limit)), ours.map(|ours| ours <= limit))
             }
         };
-        let cells = values.map(|value| value.map_or("-".into(), |value| figure.unit.show(value)));
+        let cells = PROGRAMS.map(|program| match self.value(figure, program) {
+            Some(value) => figure.unit.show(value),
+            None if has_failed(program) => "failed".into(),
+            None => "-".into(),
+        });
         self.add_row(figure.title, &cells.join(" | "), lead, &target, met);
         lead
     }

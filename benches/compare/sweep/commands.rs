@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::Options;
 use super::summary::{Measured, Results, Row};
 use super::table::{Case, Group};
+use crate::failures::Failures;
 use crate::load::{Load, Stream, Traffic};
 use crate::machine;
 use crate::request::{Batch, Items, ROUND_SEPARATOR, Source};
@@ -22,7 +23,7 @@ struct Contender<'a> {
     tls: Option<(&'a Authority, u16)>,
 }
 
-pub fn measure(group: &Group, options: &Options, results: &mut Results) {
+pub fn measure(group: &Group, options: &Options, results: &mut Results, failures: &mut Failures) {
     let is_wanted = |case: &&Case| {
         (case.pipeline > 1 || !options.pipelined)
             && options.wants(&format!("{}: {}", group.title, case.name()))
@@ -45,13 +46,15 @@ pub fn measure(group: &Group, options: &Options, results: &mut Results) {
             client.wait_for_saves();
         }
         for case in cases {
-            let mut row = compare(&mut contenders, group, case, window);
-            if row.lead(options.by_cpu).is_some_and(|lead| lead < CLEAR_LEAD)
-                && group.window.is_none()
-            {
-                row = compare(&mut contenders, group, case, window * SECOND_LOOK_WINDOWS);
-            }
-            results.add(row);
+            failures.attempt(&format!("{}: {}", group.title, case.name()), |_| {
+                let mut row = compare(&mut contenders, group, case, window);
+                if row.lead(options.by_cpu).is_some_and(|lead| lead < CLEAR_LEAD)
+                    && group.window.is_none()
+                {
+                    row = compare(&mut contenders, group, case, window * SECOND_LOOK_WINDOWS);
+                }
+                results.add(row);
+            });
         }
     };
     if group.has_io_threads { work(start()) } else { machine::apart(start, work) }
@@ -142,7 +145,7 @@ impl Contender<'_> {
         let is_warm = start.elapsed() > warm_up;
         let traffic = Traffic { commands: &[round], items, connections, pipeline, rate: None };
         let mut load = Load::over(|| self.connect(), &[traffic]);
-        load.expects_nulls = case.expects_nulls;
+        load.tolerated = case.tolerated;
         if !is_warm {
             load.burst(warm_up);
         }

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
+use crate::failures::Failures;
 use crate::support::{Launch, Program};
 use crate::{PROGRAMS, machine};
 use summary::Results;
@@ -91,15 +92,17 @@ pub fn run(options: &Options) -> ExitCode {
         return ExitCode::FAILURE;
     }
     machine::allow_many_connections();
-    let mut results = Results::open(options);
+    let (mut results, mut failures) = (Results::open(options), Failures::default());
     for (index, group) in table.groups.iter().enumerate() {
         if options.is_in_slice(index) {
-            commands::measure(group, options, &mut results);
+            failures.attempt(&group.title, |failures| {
+                commands::measure(group, options, &mut results, failures)
+            });
         }
     }
     for (index, input) in tools::INPUTS.iter().enumerate() {
         if options.is_in_slice(table.groups.len() + index) {
-            tools::measure(input, options, &mut results);
+            failures.attempt(input.0, |_| tools::measure(input, options, &mut results));
         }
     }
     if !options.list {
@@ -110,5 +113,5 @@ pub fn run(options: &Options) -> ExitCode {
             options.summary.display()
         );
     }
-    ExitCode::SUCCESS
+    failures.conclude()
 }

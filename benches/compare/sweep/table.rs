@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::load::CONNECTIONS;
+use crate::replies::Tolerated;
 use crate::request::ROUND_SEPARATOR;
 use crate::support::Reply;
 use crate::throughput::PIPELINE;
@@ -36,7 +37,7 @@ pub struct Case {
     pub items: u32,
     pub connections: usize,
     pub pipeline: usize,
-    pub expects_nulls: bool,
+    pub tolerated: Tolerated,
 }
 
 pub fn read() -> Table {
@@ -68,11 +69,14 @@ pub fn read() -> Table {
                 shapes = pairs.map(|(a, b)| (number(a), number(b))).collect();
             }
             _ => {
-                let (expects_nulls, text) =
-                    if word == "null" { (true, rest) } else { (false, line) };
+                let (tolerated, text) = if word == "null" {
+                    (Tolerated::Nulls, rest)
+                } else {
+                    (Tolerated::Nothing, line)
+                };
                 group.cases.extend(shapes.iter().map(|&(connections, pipeline)| {
                     let (text, round) = (text.into(), written_out(text));
-                    Case { text, round, items, connections, pipeline, expects_nulls }
+                    Case { text, round, items, connections, pipeline, tolerated }
                 }));
             }
         }
