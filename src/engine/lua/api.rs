@@ -40,8 +40,8 @@ fn call(stack: &mut Stack, context: &mut Context) -> Returned {
     if run.command_count % COMMANDS_PER_POLL == 0 || run.engine.scripts.running.is_some() {
         context.poll()?;
     }
-    let Scratch { request, reply, .. } = context.scratch;
-    let (args, bytes) = encode_request(stack, request)?;
+    let (Scratch { buffer, reply, .. }, mut args) = (&mut *context.scratch, ArgList::new());
+    let bytes = encode_request(stack, buffer, &mut args)?;
     reply.bytes.clear();
     let outcome = context.task.run()?.call(Request { args: &args, bytes }, reply);
     let error = match (outcome, &reply.bytes[..]) {
@@ -53,29 +53,40 @@ fn call(stack: &mut Stack, context: &mut Context) -> Returned {
     Err(context.command_error.insert(error).clone().into())
 }
 
-/// Writes the arguments as a request, which the log may take as it is.
+/// Fills `args`, and returns them as a request, which the log may take as it is.
 #[inline]
-fn encode_request<'a>(
-    stack: &Stack,
+fn encode_request<'a, 'stack: 'a>(
+    stack: &Stack<'stack>,
     out: &'a mut Vec<u8>,
-) -> Result<(ArgList<'a>, &'a [u8]), Raise> {
+    args: &mut ArgList<'a>,
+) -> Result<&'a [u8], Raise> {
     if stack.arg_count() == 0 {
         return refuse("ERR Please specify at least one argument for this call");
     }
     out.clear();
     encode::line(out, b'*', stack.arg_count().into());
-    let (mut spans, mut float) = (SmallVec::<[_; 16]>::new(), FloatText::default());
+    // The text of a number is found in the request once that has stopped growing.
+    let mut numbers = SmallVec::<[_; 4]>::new();
     for index in 1..=stack.arg_count() {
-        let arg = match stack.arg(index) {
-            Value::String(text) => text,
-            Value::Number(number) => float.format(if number == 0.0 { 0.0 } else { number }),
+        match stack.arg(index) {
+            Value::String(text) => {
+                stack.check_memory(out.len() + text.len())?;
+                encode::bulk(out, text);
+                args.push(text);
+            }
+            Value::Number(number) => {
+                let mut float = FloatText::default();
+                let text = float.format(if number == 0.0 { 0.0 } else { number });
+                encode::bulk(out, text);
+                numbers.push((args.len(), out.len() - 2 - text.len()..out.len() - 2));
+                args.push(b"");
+            }
             _ => return refuse("ERR Command arguments must be strings or integers"),
-        };
-        stack.check_memory(out.len() + arg.len())?;
-        encode::bulk(out, arg);
-        spans.push(out.len() - 2 - arg.len()..out.len() - 2);
+        }
     }
-    Ok((spans.into_iter().map(|span| &out[span]).collect(), out))
+    let request = out.as_slice();
+    numbers.iter().for_each(|(index, span)| args[*index] = &request[span.clone()]);
+    Ok(request)
 }
 
 fn refuse<T>(text: &'static str) -> Result<T, Raise> {
@@ -147,7 +158,8 @@ fn set_repl(stack: &mut Stack, _: &mut Context) -> Returned {
 }
 
 fn acl_check_cmd(stack: &mut Stack, context: &mut Context) -> Returned {
-    let (args, _) = encode_request(stack, &mut context.scratch.request)?;
+    let mut args = ArgList::new();
+    encode_request(stack, &mut context.scratch.buffer, &mut args)?;
     let run = context.task.run()?;
     let Some(command) = run.engine.find(&args) else {
         return refuse("ERR Invalid command passed to server.acl_check_cmd()");

@@ -1,10 +1,12 @@
-//! Compiled scripts by their SHA-1. Their code is kept in the interpreter, under its memory limit.
+//! Compiled scripts by their SHA-1. Their code counts against the interpreter's memory limit.
+
+use std::sync::Arc;
 
 use ahash::HashMap;
 
+use super::Callable;
 use super::flags::{Flags, without_shebang};
 use super::sandbox::{Sandbox, error_on_top, out_of_memory};
-use super::vm::{Handle, Value};
 use crate::engine::Error;
 
 /// Of the scripts that came only with EVAL, the least recently used beyond these are dropped.
@@ -18,17 +20,16 @@ pub struct Cache {
     /// Made on first use, and taken out while a script runs.
     pub(super) sandbox: Option<Box<Sandbox>>,
     scripts: HashMap<Sha, Script>,
+    /// Spares EVAL the SHA-1 of a script that it has seen.
+    sha_by_code: HashMap<Arc<[u8]>, Sha>,
     evictable: Vec<Sha>,
     uses: u64,
     pub evictions: u64,
 }
 
-#[derive(Clone, Copy)]
-pub struct Script {
-    pub(super) function: Handle,
-    /// `None` without a shebang.
-    pub(super) flags: Option<Flags>,
-    code: Handle,
+struct Script {
+    callable: Callable,
+    code: Arc<[u8]>,
     last_use: u64,
 }
 
@@ -47,59 +48,72 @@ impl Cache {
     }
 
     #[inline]
-    pub fn find(&mut self, sha: &[u8]) -> Result<(Sha, Script), Error> {
+    pub fn find(&mut self, sha: &[u8]) -> Result<(Sha, Callable), Error> {
         let mut sha = Sha::try_from(sha).map_err(|_| Self::NO_SCRIPT)?;
-        sha.make_ascii_lowercase();
-        let script = self.scripts.get_mut(&sha).ok_or(Self::NO_SCRIPT)?;
-        self.uses += 1;
-        script.last_use = self.uses;
-        Ok((sha, *script))
+        let callable = self.use_script(&sha).or_else(|| {
+            sha.make_ascii_lowercase();
+            self.use_script(&sha)
+        });
+        Ok((sha, callable.ok_or(Self::NO_SCRIPT)?))
     }
 
-    pub fn code(&mut self, sha: &[u8]) -> Result<Vec<u8>, Error> {
-        let (_, script) = self.find(sha)?;
-        let mut stack = self.sandbox.get_or_insert_default().vm.stack(usize::MAX);
-        stack.push_handle(script.code);
-        Ok(stack.get(1).text().unwrap_or_default().into_owned())
+    #[inline]
+    fn use_script(&mut self, sha: &Sha) -> Option<Callable> {
+        let script = self.scripts.get_mut(sha)?;
+        self.uses += 1;
+        script.last_use = self.uses;
+        Some(script.callable)
+    }
+
+    pub fn code(&mut self, sha: &[u8]) -> Result<&[u8], Error> {
+        let (sha, _) = self.find(sha)?;
+        Ok(&self.scripts[&sha].code)
     }
 
     /// Adds a script that stays until a flush.
     pub fn load(&mut self, code: &[u8], limit_bytes: usize) -> Result<Sha, Error> {
-        let sha = sha_of(code);
-        if !self.scripts.contains_key(&sha) {
-            self.compile(sha, code, limit_bytes)?;
-        }
+        let Some(&sha) = self.sha_by_code.get(code) else { return self.add(code, limit_bytes) };
         self.evictable.retain(|other| *other != sha);
         Ok(sha)
     }
 
-    pub fn find_or_add(&mut self, code: &[u8], limit_bytes: usize) -> Result<(Sha, Script), Error> {
-        let sha = sha_of(code);
-        self.find(&sha).or_else(|_| {
-            self.compile(sha, code, limit_bytes)?;
-            if self.evictable.len() == MAX_EVICTABLE {
-                self.evict();
-            }
-            self.evictable.push(sha);
-            self.find(&sha)
-        })
+    pub fn find_or_add(
+        &mut self,
+        code: &[u8],
+        limit_bytes: usize,
+    ) -> Result<(Sha, Callable), Error> {
+        if let Some(&sha) = self.sha_by_code.get(code) {
+            return self.find(&sha);
+        }
+        let sha = self.add(code, limit_bytes)?;
+        if self.evictable.len() == MAX_EVICTABLE {
+            self.evict();
+        }
+        self.evictable.push(sha);
+        self.find(&sha)
     }
 
     pub fn flush(&mut self) {
         *self = Self { evictions: self.evictions, ..Self::default() };
     }
 
-    fn compile(&mut self, sha: Sha, code: &[u8], limit_bytes: usize) -> Result<(), Error> {
-        let flags = Flags::in_shebang(code)?;
+    fn add(&mut self, code: &[u8], limit_bytes: usize) -> Result<Sha, Error> {
+        let (sha, flags) = (sha_of(code), Flags::in_shebang(code)?);
+        if self.scripts.contains_key(&sha) {
+            return Err(Error::new(
+                "ERR another script has the same SHA-1; change this one's text",
+            ));
+        }
         let stack = &mut self.sandbox.get_or_insert_default().vm.stack(limit_bytes);
         if !stack.compile(c"@user_script", without_shebang(code)) {
             return Err(error_on_top(stack, "ERR Error compiling script (new function): ", None));
         }
         stack.check_memory(code.len()).map_err(|_| out_of_memory(stack))?;
-        stack.push(Value::String(code));
-        let (code, function) = (stack.pop_handle(), stack.pop_handle());
-        self.scripts.insert(sha, Script { function, flags, code, last_use: self.uses });
-        Ok(())
+        stack.charge(code.len().cast_signed());
+        let (callable, code) = (Callable { function: stack.pop_handle(), flags }, Arc::from(code));
+        self.sha_by_code.insert(Arc::clone(&code), sha);
+        self.scripts.insert(sha, Script { callable, code, last_use: self.uses });
+        Ok(sha)
     }
 
     fn evict(&mut self) {
@@ -107,7 +121,9 @@ impl Cache {
         let oldest = (0..self.evictable.len()).min_by_key(last_use).unwrap_or(0);
         if let Some(script) = self.scripts.remove(&self.evictable.swap_remove(oldest)) {
             let mut stack = self.sandbox.get_or_insert_default().vm.stack(usize::MAX);
-            [script.function, script.code].into_iter().for_each(|handle| stack.release(handle));
+            stack.release(script.callable.function);
+            stack.charge(-script.code.len().cast_signed());
+            self.sha_by_code.remove(&script.code);
             self.evictions += 1;
         }
     }

@@ -17,7 +17,8 @@ pub struct Context<'a> {
     pub error_position: Option<String>,
     /// The last error of a command, which the statistics have counted.
     pub command_error: Option<Error>,
-    started: Instant,
+    /// When it was first polled, which short scripts never are.
+    started: Option<Instant>,
 }
 
 pub enum Task<'a> {
@@ -31,20 +32,42 @@ pub enum Task<'a> {
 
 /// What one call leaves for the next.
 pub struct Scratch {
-    pub request: Vec<u8>,
+    pub buffer: Vec<u8>,
     pub reply: Reply,
     pub random_state: u64,
 }
 
+impl Default for Scratch {
+    fn default() -> Self {
+        Self { buffer: Vec::new(), reply: Reply::default(), random_state: fastrand::u64(..) }
+    }
+}
+
+impl Scratch {
+    #[inline]
+    pub fn empty_buffer(&mut self) -> &mut Vec<u8> {
+        self.buffer.clear();
+        &mut self.buffer
+    }
+
+    pub fn release_memory(&mut self) {
+        for buffer in [&mut self.buffer, &mut self.reply.bytes] {
+            buffer.clear();
+            buffer.shrink_to(64 << 10);
+        }
+    }
+}
+
 impl<'a> Context<'a> {
+    #[inline]
     pub fn new(task: Task<'a>, scratch: &'a mut Scratch) -> Self {
-        let (json, started) = (json::Settings::DEFAULT, Instant::now());
-        Self { task, scratch, json, error_position: None, command_error: None, started }
+        let json = json::Settings::DEFAULT;
+        Self { task, scratch, json, error_position: None, command_error: None, started: None }
     }
 
     /// Called every so often. An error ends the code.
     pub fn poll(&mut self) -> Returned {
-        let elapsed = self.started.elapsed();
+        let elapsed = self.started.get_or_insert_with(Instant::now).elapsed();
         match &mut self.task {
             Task::Running(run) => Ok(run.attend(elapsed)?),
             Task::Loading { timeout, .. } if elapsed < *timeout => Ok(()),

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use ahash::HashMap;
 
+use super::Callable;
 use super::context::{Context, Task};
 use super::flags::{Flags, without_shebang};
 use super::native::Returned;
@@ -28,7 +29,7 @@ pub struct Compiled {
     source: Libraries,
     by_library: BTreeMap<String, Arc<[Function]>>,
     /// Names are in lower case.
-    by_name: HashMap<Vec<u8>, (Handle, Flags)>,
+    by_name: HashMap<Vec<u8>, Callable>,
 }
 
 pub struct Function {
@@ -51,7 +52,7 @@ impl Compiled {
         self.by_library.get(library).map_or(&[], |functions| functions)
     }
 
-    pub(super) fn find(&self, name: &[u8]) -> Option<(Handle, Flags)> {
+    pub(super) fn find(&self, name: &[u8]) -> Option<Callable> {
         self.by_name.get(name).or_else(|| self.by_name.get(&name.to_ascii_lowercase())).copied()
     }
 
@@ -92,7 +93,10 @@ impl Compiled {
             by_library.insert(library.to_owned(), functions.clone());
             functions.iter().try_for_each(|Function { name, callback, flags, .. }| {
                 by_name
-                    .insert(name.to_ascii_lowercase(), (*callback, *flags))
+                    .insert(
+                        name.to_ascii_lowercase(),
+                        Callable { function: *callback, flags: Some(*flags) },
+                    )
                     .map_or(Ok(()), |_| {
                         tolerate(Error::joined(&[b"ERR Function ", name, b" already exists"]))
                     })

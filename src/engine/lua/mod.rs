@@ -41,6 +41,14 @@ pub enum Kind {
     Function,
 }
 
+/// A compiled script or function.
+#[derive(Clone, Copy)]
+pub struct Callable {
+    function: vm::Handle,
+    /// `None` for a script without a shebang, which is refused only at a command that is.
+    flags: Option<flags::Flags>,
+}
+
 impl Scripts {
     pub fn describe(&self, info: &mut Info) {
         if let Some(mut fields) = info.section(Section::Memory) {

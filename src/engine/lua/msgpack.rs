@@ -1,7 +1,7 @@
 //! `cmsgpack`: MessagePack without its binary and extension types.
 
 use super::context::Context;
-use super::native::{Native, Raise, Returned};
+use super::native::{Native, Raise, Returned, is_integer};
 use super::packing::read_integer;
 use super::vm::{Stack, Value};
 
@@ -21,13 +21,13 @@ pub const FUNCTIONS: &[(&str, Native)] = &[
     }),
 ];
 
-fn pack(stack: &mut Stack, _: &mut Context) -> Returned {
+fn pack(stack: &mut Stack, context: &mut Context) -> Returned {
     if stack.arg_count() == 0 {
         return Err(Raise::argument(0, "pack", "MessagePack pack needs input."));
     }
-    let mut out = Vec::new();
-    (1..=stack.arg_count()).try_for_each(|index| pack_value(stack, index, &mut out, 0))?;
-    stack.give(Value::String(&out))
+    let out = context.scratch.empty_buffer();
+    (1..=stack.arg_count()).try_for_each(|index| pack_value(stack, index, out, 0))?;
+    stack.give(Value::String(out))
 }
 
 fn pack_value(stack: &mut Stack, index: i32, out: &mut Vec<u8>, depth: usize) -> Returned {
@@ -72,7 +72,7 @@ fn pack_table(stack: &mut Stack, table: i32, out: &mut Vec<u8>, depth: usize) ->
 }
 
 fn pack_number(out: &mut Vec<u8>, number: f64) {
-    if number.fract() == 0.0 && (i64::MIN as f64..i64::MAX as f64).contains(&number) {
+    if is_integer(number) && (i64::MIN as f64..i64::MAX as f64).contains(&number) {
         match number as i64 {
             small @ -32..128 => out.push(small as u8),
             positive @ 0.. => pack_unsigned(out, 0xcc, positive as u64, 1),
@@ -151,7 +151,7 @@ fn unpack_value(stack: &mut Stack, bytes: &mut &[u8], depth: usize) -> Returned 
         0xcc..=0xd3 => Value::Number(read(1 << (marker & 3), marker >= 0xd0)? as f64),
         0xa0..0xc0 | 0xd9..=0xdb => Value::String(take(bytes, len)?),
         0x90..0xa0 | 0xdc | 0xdd => {
-            stack.push_array(len.min(bytes.len()));
+            stack.push_table(len.min(bytes.len()), 0);
             return (1..=len).try_for_each(|position| {
                 unpack_value(stack, bytes, depth + 1).map(|()| stack.set_element(position as i32))
             });

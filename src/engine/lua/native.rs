@@ -108,22 +108,23 @@ impl<'a> Stack<'a> {
     }
 
     /// Sets a field of the table on top to what `push_value` pushes.
-    #[inline]
+    #[inline(always)]
     pub fn set_field(&mut self, name: &str, push_value: impl FnOnce(&mut Self)) {
-        self.push(Value::String(name.as_bytes()));
+        self.push_name(name);
         push_value(self);
         self.set_pair();
     }
 
     /// Pushes a table with one field.
+    #[inline]
     pub fn push_tagged(&mut self, tag: &str, value: Value) {
-        self.push(Value::Table);
+        self.push_table(0, 1);
         self.set_field(tag, |stack| stack.push(value));
     }
 
     #[inline]
     pub fn push_strings(&mut self, strings: &[&[u8]]) {
-        self.push_array(strings.len());
+        self.push_table(strings.len(), 0);
         for (position, string) in (1..).zip(strings) {
             self.push(Value::String(string));
             self.set_element(position);
@@ -134,7 +135,7 @@ impl<'a> Stack<'a> {
     pub fn positions(&mut self, table: i32) -> Option<(usize, usize)> {
         let (mut greatest, mut count) = (0, 0);
         let scan = self.for_each(table, |stack, key| match stack.get(key) {
-            Value::Number(key) if key >= 1.0 && key.fract() == 0.0 => {
+            Value::Number(key) if key >= 1.0 && is_integer(key) => {
                 (greatest, count) = (greatest.max(key as usize), count + 1);
                 Ok(())
             }
@@ -156,10 +157,22 @@ impl<'a> Stack<'a> {
 /// Bounds every recursion over a value.
 pub const MAX_DEPTH: usize = 1000;
 
+/// Unlike `fract`, this needs no call into the C library.
+#[inline]
+pub fn is_integer(number: f64) -> bool {
+    number as i64 as f64 == number || (number.is_finite() && number.abs() > i64::MAX as f64)
+}
+
 /// Prints as C's `%.{digits}g` does.
 pub fn significant_digits(number: f64, digits: usize) -> String {
     if !number.is_finite() {
         return number.to_string().to_lowercase();
+    }
+    if (1e-4..1e15).contains(&number.abs()) {
+        let shortest = number.to_string();
+        if shortest.len() <= digits {
+            return shortest;
+        }
     }
     let scientific = format!("{number:.*e}", digits - 1);
     let (mantissa, exponent) = scientific.split_once('e').expect("it is scientific");

@@ -30,8 +30,9 @@ pub fn push_reply(stack: &mut Stack, bytes: &mut &[u8]) -> Returned {
             });
         }
         b'*' => {
-            stack.push_array(number() as usize);
-            for position in 1..=number() {
+            let len = number();
+            stack.push_table(len as usize, 0);
+            for position in 1..=len {
                 stack.check_memory(0)?;
                 push_reply(stack, bytes)?;
                 stack.set_element(position as i32);
@@ -39,7 +40,7 @@ pub fn push_reply(stack: &mut Stack, bytes: &mut &[u8]) -> Returned {
         }
         b'%' | b'~' => {
             stack.push(Value::Table);
-            stack.push(Value::String(if marker == b'%' { b"map" } else { b"set" }));
+            stack.push_name(if marker == b'%' { "map" } else { "set" });
             stack.push(Value::Table);
             for _ in 0..number() {
                 push_reply(stack, bytes)?;
@@ -106,7 +107,8 @@ impl ResultWriter<'_> {
         }
         for tag in ["err", "ok", "double", "big_number", "verbatim_string", "map", "set"] {
             stack.push_field(table, tag);
-            let is_written = self.write_tagged(stack, tag, depth)?;
+            let is_written = !matches!(stack.get(stack.top()), Value::Nil)
+                && self.write_tagged(stack, tag, depth)?;
             stack.pop(1);
             if is_written {
                 return Ok(());

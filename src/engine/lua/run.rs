@@ -1,11 +1,11 @@
 //! Runs a script or a function for a client, and the commands that it calls.
 
-use super::Kind;
 use super::context::{Context, Task};
 use super::flags::Flags;
 use super::replies::{ResultWriter, is_error_reply};
 use super::sandbox::{Sandbox, error_on_top, out_of_memory};
 use super::vm::Handle;
+use super::{Callable, Kind};
 use crate::engine::command::{Action, InTransaction};
 use crate::engine::dispatch::Client;
 use crate::engine::{
@@ -37,7 +37,6 @@ pub struct Program<'a> {
     pub request: Args<'a>,
     key_count: usize,
     function: Handle,
-    /// Without any, a script is refused only at a command that is.
     flags: Option<Flags>,
     /// It came by one of the `_RO` commands.
     is_read_only: bool,
@@ -46,16 +45,13 @@ pub struct Program<'a> {
 /// `EVAL script numkeys [key ...] [arg ...]`
 pub fn eval(engine: &mut Engine, args: Args, client: &mut Client, may_write: bool) -> Outcome {
     let key_count = key_count(args, Error::NOT_INTEGER)?;
-    let (sha, script) =
-        engine.scripts.cache.find_or_add(args[1], engine.config.lua_memory_limit)?;
-    let found = (script.function, script.flags);
+    let (sha, found) = engine.scripts.cache.find_or_add(args[1], engine.config.lua_memory_limit)?;
     Program::new(Kind::Script, &sha, found, args, key_count, may_write).run(engine, client)
 }
 
 pub fn evalsha(engine: &mut Engine, args: Args, client: &mut Client, may_write: bool) -> Outcome {
     let key_count = key_count(args, Error::NOT_INTEGER)?;
-    let (sha, script) = engine.scripts.cache.find(args[1])?;
-    let found = (script.function, script.flags);
+    let (sha, found) = engine.scripts.cache.find(args[1])?;
     Program::new(Kind::Script, &sha, found, args, key_count, may_write).run(engine, client)
 }
 
@@ -63,9 +59,8 @@ pub fn evalsha(engine: &mut Engine, args: Args, client: &mut Client, may_write: 
 pub fn fcall(engine: &mut Engine, args: Args, client: &mut Client, may_write: bool) -> Outcome {
     let compiled = &mut engine.scripts.compiled;
     compiled.follow(engine.keyspace.libraries(), engine.config.lua_memory_limit);
-    let (function, flags) = compiled.find(args[1]).ok_or(Error::new("ERR Function not found"))?;
+    let found = compiled.find(args[1]).ok_or(Error::new("ERR Function not found"))?;
     let key_count = key_count(args, Error::new("ERR Bad number of keys provided"))?;
-    let found = (function, Some(flags));
     Program::new(Kind::Function, args[1], found, args, key_count, may_write).run(engine, client)
 }
 
@@ -81,7 +76,7 @@ impl<'a> Program<'a> {
     fn new(
         kind: Kind,
         name: &'a [u8],
-        (function, flags): (Handle, Option<Flags>),
+        Callable { function, flags }: Callable,
         request: Args<'a>,
         key_count: usize,
         may_write: bool,
@@ -128,10 +123,7 @@ impl<'a> Program<'a> {
         let outcome = self.run_in(&mut sandbox, engine, client);
         client.session.is_running_script = false;
         (client.session.db, client.session.is_executing_transaction) = before;
-        for buffer in [&mut sandbox.scratch.request, &mut sandbox.scratch.reply.bytes] {
-            buffer.clear();
-            buffer.shrink_to(64 << 10);
-        }
+        sandbox.scratch.release_memory();
         *self.sandbox(engine) = Some(sandbox);
         engine.end_busy(client.host);
         outcome

@@ -7,7 +7,6 @@ use super::native::{Native, Raise, Returned};
 use super::vm::{Handle, Stack, Value, Vm};
 use super::{api, json, libraries, msgpack, numbers, packing};
 use crate::engine::{Error, REDIS_VERSION};
-use crate::resp::Reply;
 
 const LIBRARIES: [(&str, &[(&str, Native)]); 6] = [
     ("redis", api::FUNCTIONS),
@@ -48,8 +47,7 @@ pub struct Parts {
 
 impl Default for Sandbox {
     fn default() -> Self {
-        let (mut vm, random_state) = (Vm::new(), fastrand::u64(..));
-        let mut scratch = Scratch { request: Vec::new(), reply: Reply::default(), random_state };
+        let (mut vm, mut scratch) = (Vm::new(), Scratch::default());
         let stack = &mut vm.stack(usize::MAX);
         stack.push_native(note_error_position);
         let is_compiled = stack.compile(c"=sandbox", include_bytes!("sandbox.lua"));

@@ -21,9 +21,22 @@ use super::native::{Native, Raise};
 /// Lua raises an error if a table outgrows 2^26 entries, which takes more than this.
 const MAX_LIMIT_BYTES: usize = 2 << 30;
 const INSTRUCTIONS_PER_POLL: c_int = 2000;
-/// Lua makes these strings where it cannot raise, and would end the process if memory were short.
-/// A string that exists already takes none.
-const LAST_RESORT_MESSAGES: [&[u8]; 2] = [b"C stack overflow", b"error in error handling"];
+/// Strings that always exist, each under the handle of its position, so that a name among them is
+/// pushed without hashing. Lua makes the last two where it cannot raise, and would end the process
+/// if that took memory which was short.
+const KEPT_STRINGS: [&str; 11] = [
+    "KEYS",
+    "ARGV",
+    "err",
+    "ok",
+    "double",
+    "big_number",
+    "verbatim_string",
+    "map",
+    "set",
+    "C stack overflow",
+    "error in error handling",
+];
 const ALIGNMENT: usize = 8;
 
 pub struct Vm {
@@ -99,9 +112,9 @@ impl Vm {
         };
         let mut vm = Self { state, shared };
         let stack = &mut vm.stack(MAX_LIMIT_BYTES);
-        for message in LAST_RESORT_MESSAGES {
-            stack.push(Value::String(message));
-            stack.pop_handle();
+        for (position, text) in (1..).zip(KEPT_STRINGS) {
+            stack.push(Value::String(text.as_bytes()));
+            assert_eq!(stack.pop_handle().0, position);
         }
         vm
     }
@@ -240,11 +253,19 @@ impl<'a> Stack<'a> {
         }
     }
 
-    /// A new table with room for `len` elements.
+    #[inline(always)]
+    pub fn push_name(&mut self, name: &str) {
+        match KEPT_STRINGS.iter().position(|&kept| kept == name) {
+            Some(index) => self.push_handle(Handle(index as c_int + 1)),
+            None => self.push(Value::String(name.as_bytes())),
+        }
+    }
+
+    /// A new table with room for this many elements and other fields.
     #[inline]
-    pub fn push_array(&mut self, len: usize) {
+    pub fn push_table(&mut self, elements: usize, fields: u8) {
         // SAFETY: there is room, and this only allocates.
-        unsafe { ffi::lua_createtable(self.grow(), len.min(1 << 16) as c_int, 0) }
+        unsafe { ffi::lua_createtable(self.grow(), elements.min(1 << 16) as c_int, fields.into()) }
     }
 
     pub fn push_copy(&mut self, index: i32) {
@@ -307,7 +328,9 @@ impl<'a> Stack<'a> {
 
     #[inline]
     fn table(&self, index: c_int) -> c_int {
-        assert!(matches!(self.get(index), Value::Table));
+        assert!((1..=self.top).contains(&index));
+        // SAFETY: the index is valid.
+        assert!(unsafe { ffi::lua_type(self.state, index) } == ffi::LUA_TTABLE);
         index
     }
 
@@ -318,10 +341,10 @@ impl<'a> Stack<'a> {
         unsafe { ffi::lua_rawgeti_(self.grow(), table, position) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_field(&mut self, table: i32, name: &str) {
         let table = self.table(table);
-        self.push(Value::String(name.as_bytes()));
+        self.push_name(name);
         // SAFETY: it is a table, and the value replaces the key.
         unsafe { ffi::lua_rawget_(self.state, table) }
     }
@@ -443,6 +466,11 @@ impl<'a> Stack<'a> {
     pub fn collect_garbage(&mut self) {
         // SAFETY: there are no finalizers.
         unsafe { ffi::lua_gc(self.state, ffi::LUA_GCCOLLECT, 0) };
+    }
+
+    /// Counts memory outside the state against its limit. A negative amount gives it back.
+    pub fn charge(&mut self, bytes: isize) {
+        self.shared.used_bytes.update(|used| used.saturating_add_signed(bytes));
     }
 
     /// Fails if the state would be past its limit with `extra_bytes` more.

@@ -5,12 +5,13 @@ use crate::engine::lua::context::Context;
 use crate::engine::lua::native::{Raise, Returned};
 use crate::engine::lua::vm::{Stack, Value};
 use crate::resp::float::parse_f64_leniently;
+use crate::resp::number::parse_i64;
 
 pub fn decode(stack: &mut Stack, context: &mut Context) -> Returned {
     check_one_argument(stack, "decode")?;
     let text = stack.text_arg(1, "decode")?;
-    let mut decoder =
-        Decoder { text: &text, at: 0, token_start: 0, string: Vec::new(), settings: context.json };
+    let (unescaped, settings) = (context.scratch.empty_buffer(), context.json);
+    let mut decoder = Decoder { text: &text, at: 0, token_start: 0, unescaped, settings };
     let first = decoder.token();
     decoder.value(stack, first, 0)?;
     match decoder.token() {
@@ -19,10 +20,10 @@ pub fn decode(stack: &mut Stack, context: &mut Context) -> Returned {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Token {
     Mark(u8),
-    /// Its bytes are in the decoder.
+    /// The last string, which is `unescaped` unless that is empty.
     String,
     Plain(Value<'static>),
     End,
@@ -33,15 +34,15 @@ struct Decoder<'a> {
     text: &'a [u8],
     at: usize,
     token_start: usize,
-    string: Vec<u8>,
+    unescaped: &'a mut Vec<u8>,
     settings: Settings,
 }
 
-impl Decoder<'_> {
+impl<'a> Decoder<'a> {
     fn value(&mut self, stack: &mut Stack, token: Token, depth: usize) -> Returned {
         stack.check_memory(0)?;
         match token {
-            Token::String => stack.give(Value::String(&self.string)),
+            Token::String => stack.give(self.last_string()),
             Token::Plain(value) => stack.give(value),
             Token::Mark(open @ (b'[' | b'{')) => self.table(stack, open == b'[', depth + 1),
             other => Err(self.unexpected("value", other)),
@@ -55,17 +56,19 @@ impl Decoder<'_> {
                 "Found too many nested data structures ({depth}) at character {at}"
             )));
         }
-        stack.push(Value::Table);
+        let (close, expected) = match is_array {
+            true => (b']', "comma or array end"),
+            false => (b'}', "comma or object end"),
+        };
+        let is_close = |token| matches!(token, Token::Mark(mark) if mark == close);
+        let (mut token, mut len) = (self.token(), 0);
+        // An object gets no room ahead, which would give its keys another order than in Redis.
+        stack.push_table(if is_array && !is_close(token) { 4 } else { 0 }, 0);
         if is_array && self.settings.marks_arrays == 1 {
             stack.push_tagged(ARRAY_MARK, Value::Boolean(true));
             stack.set_metatable();
         }
-        let (close, expected) = match is_array {
-            true => (Token::Mark(b']'), "comma or array end"),
-            false => (Token::Mark(b'}'), "comma or object end"),
-        };
-        let (mut token, mut len) = (self.token(), 0);
-        while len > 0 || token != close {
+        while len > 0 || !is_close(token) {
             len += 1;
             if is_array {
                 self.value(stack, token, depth)?;
@@ -75,7 +78,7 @@ impl Decoder<'_> {
             }
             token = match self.token() {
                 Token::Mark(b',') => self.token(),
-                other if other == close => break,
+                other if is_close(other) => break,
                 other => return Err(self.unexpected(expected, other)),
             };
         }
@@ -83,10 +86,10 @@ impl Decoder<'_> {
     }
 
     fn member(&mut self, stack: &mut Stack, key: Token, depth: usize) -> Returned {
-        if key != Token::String {
+        if !matches!(key, Token::String) {
             return Err(self.unexpected("object key string", key));
         }
-        stack.push(Value::String(&self.string));
+        stack.push(self.last_string());
         let token = match self.token() {
             Token::Mark(b':') => self.token(),
             other => return Err(self.unexpected("colon", other)),
@@ -96,6 +99,12 @@ impl Decoder<'_> {
         Ok(())
     }
 
+    fn last_string(&self) -> Value<'_> {
+        let plain = &self.text[self.token_start + 1..self.at - 1];
+        Value::String(if self.unescaped.is_empty() { plain } else { self.unescaped })
+    }
+
+    #[cold]
     fn unexpected(&self, expected: &str, token: Token) -> Raise {
         let found = match token {
             Token::Mark(b'{') => "T_OBJ_BEGIN",
@@ -125,8 +134,17 @@ impl Decoder<'_> {
         is_next
     }
 
+    /// Moves past the bytes that pass the test, and returns them.
+    fn take_while(&mut self, test: impl Fn(u8) -> bool) -> &'a [u8] {
+        let rest = &self.text[self.at..];
+        let len = rest.iter().position(|&byte| !test(byte)).unwrap_or(rest.len());
+        self.at += len;
+        &rest[..len]
+    }
+
+    #[inline]
     fn token(&mut self) -> Token {
-        self.at += self.text[self.at..].iter().take_while(|byte| b" \t\r\n".contains(byte)).count();
+        self.take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n'));
         self.token_start = self.at;
         match self.next_byte() {
             None | Some(0) => Token::End,
@@ -140,10 +158,9 @@ impl Decoder<'_> {
     }
 
     fn number(&mut self, first: u8) -> Token {
-        let rest = &self.text[self.token_start..];
-        let is_part = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
-        let word = &rest[..rest.iter().take_while(is_part).count()];
-        self.at = self.token_start + word.len();
+        self.at = self.token_start;
+        let word = self
+            .take_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.'));
         let unsigned = word.strip_prefix(b"-").unwrap_or(word);
         let is_json =
             matches!(unsigned, [b'1'..=b'9', ..] | [b'0'] | [b'0', b'.' | b'e' | b'E', ..]);
@@ -151,7 +168,7 @@ impl Decoder<'_> {
             [] => None,
             _ if first == b'.' || (!is_json && self.settings.decodes_invalid_numbers == 0) => None,
             _ if unsigned.eq_ignore_ascii_case(b"nan") => Some(f64::NAN),
-            _ => parse_f64_leniently(word),
+            _ => parse_i64(word).map(|it| it as f64).or_else(|| parse_f64_leniently(word)),
         };
         let is_numeric = first == b'-' || first.is_ascii_digit();
         let invalid = Token::Invalid(if is_numeric { "invalid number" } else { "invalid token" });
@@ -159,17 +176,17 @@ impl Decoder<'_> {
     }
 
     fn string(&mut self) -> Result<(), &'static str> {
-        self.string.clear();
+        self.unescaped.clear();
         loop {
-            let start = self.at;
-            let outcome = match self.next_byte() {
+            let plain = self.take_while(|byte| !matches!(byte, b'"' | b'\\' | 0));
+            let (start, end) = (self.at, self.next_byte());
+            if end == Some(b'\\') || !self.unescaped.is_empty() {
+                self.unescaped.extend(plain);
+            }
+            let outcome = match end {
                 Some(b'"') => return Ok(()),
-                None | Some(0) => Err("unexpected end of string"),
                 Some(b'\\') => self.escape(),
-                Some(byte) => {
-                    self.string.push(byte);
-                    Ok(())
-                }
+                _ => Err("unexpected end of string"),
             };
             outcome.inspect_err(|_| self.token_start = start)?;
         }
@@ -186,7 +203,7 @@ impl Decoder<'_> {
             Some(b'u') => self.code_point().ok_or("invalid unicode escape code")?,
             _ => return Err("invalid escape code"),
         };
-        self.string.extend(character.encode_utf8(&mut [0; 4]).bytes());
+        self.unescaped.extend(character.encode_utf8(&mut [0; 4]).bytes());
         Ok(())
     }
 

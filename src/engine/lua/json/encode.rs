@@ -2,19 +2,19 @@
 
 use super::{ARRAY_MARK, MAX_SETTING, Settings, check_one_argument};
 use crate::engine::lua::context::Context;
-use crate::engine::lua::native::{Raise, Returned, significant_digits};
+use crate::engine::lua::native::{Raise, Returned, is_integer, significant_digits};
 use crate::engine::lua::vm::{Stack, Value};
 
 pub fn encode(stack: &mut Stack, context: &mut Context) -> Returned {
     check_one_argument(stack, "encode")?;
-    let mut encoder = Encoder { out: Vec::new(), settings: context.json };
+    let mut encoder = Encoder { out: context.scratch.empty_buffer(), settings: context.json };
     encoder.value(stack, 1, 0)?;
     stack.check_memory(encoder.out.len())?;
-    stack.give(Value::String(&encoder.out))
+    stack.give(Value::String(encoder.out))
 }
 
-struct Encoder {
-    out: Vec<u8>,
+struct Encoder<'a> {
+    out: &'a mut Vec<u8>,
     settings: Settings,
 }
 
@@ -22,12 +22,14 @@ fn unserialisable(type_name: &str, reason: &str) -> Raise {
     Raise::Message(format!("Cannot serialise {type_name}: {reason}"))
 }
 
-impl Encoder {
+impl Encoder<'_> {
     fn value(&mut self, stack: &mut Stack, index: i32, depth: usize) -> Returned {
         stack.check_memory(self.out.len())?;
         match stack.get(index) {
             Value::Nil | Value::Null => self.out.extend(b"null"),
-            Value::Boolean(value) => self.out.extend(if value { "true" } else { "false" }.bytes()),
+            Value::Boolean(value) => {
+                self.out.extend(if value { "true" } else { "false" }.as_bytes())
+            }
             Value::Number(number) => self.number(number)?,
             Value::String(text) => self.string(text),
             Value::Table => self.table(stack, index, depth + 1)?,
@@ -41,24 +43,29 @@ impl Encoder {
         match (number.is_finite(), self.settings.encodes_invalid_numbers) {
             (false, 0) => return Err(unserialisable("number", "must not be NaN or Inf")),
             (false, 2) => self.out.extend(b"null"),
-            _ if number.fract() == 0.0 && number.abs() < 10f64.powi(precision as i32) => {
-                self.out.extend(itoa::Buffer::new().format(number as i64).bytes());
+            _ if is_integer(number) && (number.abs() as u64) < 10u64.pow(precision as u32) => {
+                self.out.extend(itoa::Buffer::new().format(number as i64).as_bytes());
             }
             _ => self.out.extend(significant_digits(number, precision).bytes()),
         }
         Ok(())
     }
 
-    fn string(&mut self, text: &[u8]) {
+    fn string(&mut self, mut text: &[u8]) {
         self.out.push(b'"');
-        for &byte in text {
-            match byte {
-                b'"' | b'\\' | b'/' => self.out.extend([b'\\', byte]),
-                8..=10 | 12 | 13 => self.out.extend([b'\\', b"btn fr"[usize::from(byte) - 8]]),
-                0..32 | 127 => self.out.extend(format!("\\u{byte:04x}").bytes()),
-                _ => self.out.push(byte),
+        let is_escaped = |byte: &u8| matches!(byte, b'"' | b'\\' | b'/' | 0..32 | 127);
+        while let Some(plain_len) = text.iter().position(is_escaped) {
+            self.out.extend(&text[..plain_len]);
+            match text[plain_len] {
+                byte @ (b'"' | b'\\' | b'/') => self.out.extend([b'\\', byte]),
+                byte @ (8..=10 | 12 | 13) => {
+                    self.out.extend([b'\\', b"btn fr"[usize::from(byte) - 8]])
+                }
+                byte => self.out.extend(format!("\\u{byte:04x}").bytes()),
             }
+            text = &text[plain_len + 1..];
         }
+        self.out.extend(text);
         self.out.push(b'"');
     }
 
