@@ -8,12 +8,13 @@ use super::call::Args;
 use super::commands::FAMILIES;
 use super::{Command, Error};
 
-/// A name in lower case, padded with zeros, with its length last.
-type Name = [u8; 24];
+/// A name at five bits a letter, in any case. It is built in registers, since loading what was
+/// just stored bytewise stalls the processor.
+type Name = u128;
 
 static BY_NAME: LazyLock<HashMap<Name, &'static Command>> = LazyLock::new(|| {
     let named = |command: &'static Command| Some((name(command.name.as_bytes())?, command));
-    all().map(|command| named(command).expect("command names are short")).collect()
+    all().map(|command| named(command).expect("command names are short words")).collect()
 });
 
 /// The families' rows with their ids, subcommands before their container.
@@ -90,10 +91,15 @@ pub(super) fn unknown_in(container: Option<&Command>, args: Args) -> Error {
 
 #[inline]
 fn name(text: &[u8]) -> Option<Name> {
-    let mut name = Name::default();
-    let (len, letters) = name.split_last_mut()?;
-    letters.get_mut(..text.len())?.copy_from_slice(text);
-    *len = text.len() as u8;
-    name.make_ascii_lowercase();
-    Some(name)
+    if text.len() > (Name::BITS / 5) as usize {
+        return None;
+    }
+    text.iter().try_fold(0, |name: Name, &byte| {
+        let letter = match byte {
+            b'a'..=b'z' | b'A'..=b'Z' | b'_' => byte & 31,
+            b'-' => 27,
+            _ => return None,
+        };
+        Some(name << 5 | Name::from(letter))
+    })
 }
