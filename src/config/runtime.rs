@@ -7,24 +7,24 @@ use crate::resp::glob;
 
 impl Config {
     /// The reply to CONFIG GET: each name that a pattern matches, once, with its value.
-    pub fn matching(&self, patterns: &[&[u8]]) -> Vec<(String, Vec<u8>)> {
-        let mut found: Vec<(String, Vec<u8>)> = Vec::new();
+    pub fn matching<'a>(&self, patterns: &[&'a [u8]]) -> Vec<(&'a str, Vec<u8>)> {
+        let mut found: Vec<(&str, Vec<u8>)> = Vec::new();
         for pattern in patterns {
-            let lowercase = pattern.to_ascii_lowercase();
-            let is_plain = !pattern.iter().any(|byte| b"*?[\\".contains(byte));
-            let matches = |name: &&str| match is_plain {
-                true => lowercase == name.as_bytes(),
-                false => glob::matches(&lowercase, name.as_bytes()),
-            };
-            for setting in SETTINGS {
-                for name in setting.names().filter(matches) {
-                    if found.iter().any(|(earlier, _)| earlier.eq_ignore_ascii_case(name)) {
-                        continue;
-                    }
-                    // A name asked for in full is echoed in the client's letter case.
-                    let name = if lowercase == name.as_bytes() { pattern } else { name.as_bytes() };
-                    found.push((String::from_utf8_lossy(name).into(), setting.get(self)));
+            let earlier = found.len();
+            let mut add = |name: &'a str, setting: &Setting| {
+                if !found[..earlier].iter().any(|(other, _)| other.eq_ignore_ascii_case(name)) {
+                    found.push((name, setting.get(self)));
                 }
+            };
+            // A name asked for in full is echoed in the client's letter case.
+            if let (Some(setting), Ok(name)) = (table::find(pattern), str::from_utf8(pattern)) {
+                add(name, setting);
+                continue;
+            }
+            let pattern = pattern.to_ascii_lowercase();
+            for setting in SETTINGS {
+                let matches = |name: &&str| glob::matches(&pattern, name.as_bytes());
+                setting.names().filter(matches).for_each(|name| add(name, setting));
             }
         }
         found

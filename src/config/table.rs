@@ -1,5 +1,9 @@
 //! Every setting. `docs/configuration.md` is generated from this table.
 
+use std::sync::LazyLock;
+
+use ahash::HashMap;
+
 use super::field::Field;
 use super::security::{Channels, ClientCertificate, Exposure};
 use super::setting::{Setting, Storage};
@@ -8,8 +12,12 @@ use super::{Family, Fsync, LogLevel, Policy, ShutdownSave, Supervised};
 
 /// Finds a setting by its name or alias, in any letter case.
 pub fn find(name: &[u8]) -> Option<&'static Setting> {
-    let is_named = |known: &str| known.as_bytes().eq_ignore_ascii_case(name);
-    SETTINGS.iter().find(|setting| setting.names().any(is_named))
+    static BY_NAME: LazyLock<HashMap<&[u8], &Setting>> = LazyLock::new(|| {
+        let named =
+            |setting: &'static Setting| setting.names().map(move |name| (name.as_bytes(), setting));
+        SETTINGS.iter().flat_map(named).collect()
+    });
+    BY_NAME.get(name).or_else(|| BY_NAME.get(&name.to_ascii_lowercase()[..])).copied()
 }
 
 /// All but those that are accepted without effect.

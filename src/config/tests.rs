@@ -168,7 +168,7 @@ fn settings_without_effect_are_reported_back_and_listed() {
 #[test]
 fn config_get_lists_each_matching_name_once() {
     let found = Config::default().matching(&[b"PORT", b"po?t", b"HASH-*-entries", b"none"]);
-    let names: Vec<_> = found.iter().map(|(name, _)| name).collect();
+    let names: Vec<_> = found.iter().map(|(name, _)| *name).collect();
     assert_eq!(names, ["PORT", "hash-max-listpack-entries", "hash-max-ziplist-entries"]);
 }
 

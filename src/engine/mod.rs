@@ -43,7 +43,7 @@ pub use effects::Effects;
 pub use error::Error;
 pub use greeting::{Greeting, SyncRequest, Wait};
 pub use host::{Answer, Deferred, Host, NoHost, SaveKind, Standing};
-pub use info::{Fields, Info, Section};
+pub use info::{FieldText, Fields, Info, Section};
 pub use journal::Journal;
 pub use plan::{MAX_BATCH_REQUESTS, Plan};
 pub use renames::Renames;

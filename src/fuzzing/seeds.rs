@@ -264,7 +264,7 @@ pub fn acl() -> Seeds {
 }
 
 pub fn config() -> Seeds {
-    let line = |(name, value): (String, Vec<u8>)| format!("{name} \"{}\"", value.escape_ascii());
+    let line = |(name, value): (&str, Vec<u8>)| format!("{name} \"{}\"", value.escape_ascii());
     let settings = Config::default().matching(&[b"*"]).into_iter().map(line).map(Vec::from);
     let others =
         b"save 1 2\nsave \"\"\nuser u on >p (+get ~k)\nrename-command get g\nreplicaof h 1";

@@ -1,6 +1,8 @@
 //! The server's answers to the engine's commands.
 
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -49,7 +51,7 @@ impl Host for Server {
         self.store.reconfigure(old, new, names_appendonly).map(|saved| outcome_of(saved, unmet))
     }
 
-    fn rewrite_config(&self, path: &std::path::Path) -> Deferred {
+    fn rewrite_config(&self, path: &Path) -> Deferred {
         let path = path.to_owned();
         self.with_settings_file(move |server| {
             let mut config = server.config.read().clone();
@@ -77,11 +79,11 @@ impl Host for Server {
         Box::pin(async move { migrate::run(&server, migration).await })
     }
 
-    fn load_users(&self, path: std::path::PathBuf) -> Deferred {
+    fn load_users(&self, path: PathBuf) -> Deferred {
         self.load_acl_file(path)
     }
 
-    fn save_users(&self, path: std::path::PathBuf) -> Deferred {
+    fn save_users(&self, path: PathBuf) -> Deferred {
         self.save_acl_file(path)
     }
 
@@ -107,8 +109,12 @@ impl Host for Server {
         self.run_errands(engine, has_ended);
     }
 
+    /// As in Redis, it may be a tenth of a second old: asking takes longer than the rest of INFO.
     fn resident_bytes(&self) -> usize {
-        memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem)
+        static SAMPLE: Mutex<Option<(Instant, usize)>> = Mutex::new(None);
+        let mut sample = SAMPLE.lock();
+        sample.take_if(|(taken, _)| taken.elapsed() > Duration::from_millis(100));
+        sample.get_or_insert_with(|| (Instant::now(), super::memory::resident_bytes())).1
     }
 
     fn describe(&self, info: &mut Info, standing: &Standing) {
@@ -122,7 +128,8 @@ impl Host for Server {
                 .add("uptime_in_days", uptime_seconds / 86_400);
             let supervisor = if service::is_supervised(standing.config) { "systemd" } else { "no" };
             fields.add("process_supervised", supervisor);
-            fields.add("config_file", standing.config.file.clone().unwrap_or_default().display());
+            let file = standing.config.file.as_deref().map(Path::to_string_lossy);
+            fields.add("config_file", file.as_deref().unwrap_or_default());
         }
         if let Some(mut fields) = info.section(Section::Memory) {
             fields.add("lazyfree_pending_objects", self.store.pending_garbage());
@@ -132,9 +139,10 @@ impl Host for Server {
             fields.add("migrate_cached_sockets", 0);
         }
         if let Some(mut fields) = info.section(Section::Cpu) {
-            let [user, system] = cpu_seconds().unwrap_or_default();
-            fields.add("used_cpu_sys", format_args!("{system:.6}"));
-            fields.add("used_cpu_user", format_args!("{user:.6}"));
+            let [user_us, system_us] = cpu_us().unwrap_or_default();
+            for (name, us) in [("used_cpu_sys", system_us), ("used_cpu_user", user_us)] {
+                fields.add(name, format_args!("{}.{:06}", us / 1_000_000, us % 1_000_000));
+            }
         }
         self.store.describe(info, standing);
         self.describe_replication(info, standing);
@@ -163,9 +171,9 @@ impl Server {
 }
 
 /// The time that the process has spent in user code, and in the kernel.
-fn cpu_seconds() -> Option<[f64; 2]> {
+fn cpu_us() -> Option<[i64; 2]> {
     let usage = getrusage(UsageWho::RUSAGE_SELF).ok()?;
-    Some([usage.user_time(), usage.system_time()].map(|time| time.num_microseconds() as f64 / 1e6))
+    Some([usage.user_time(), usage.system_time()].map(|time| time.num_microseconds()))
 }
 
 /// If the server stops first, the client gets no reply.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 use super::Server;
-use crate::engine::{Host, SaveKind};
+use crate::engine::SaveKind;
 use crate::keyspace::Compaction;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -35,7 +35,7 @@ impl Usage {
             return None;
         }
         let data_bytes = store.with_engine_unless_busy(|engine| engine.keyspace.used_bytes())?;
-        Some(Self { data_bytes, spare_bytes: server.resident_bytes().saturating_sub(data_bytes) })
+        Some(Self { data_bytes, spare_bytes: resident_bytes().saturating_sub(data_bytes) })
     }
 
     fn is_wasteful(self) -> bool {
@@ -46,6 +46,10 @@ impl Usage {
     fn has_worsened_since(self, before: Self) -> bool {
         self.spare_bytes > before.spare_bytes + self.data_bytes / 8 + BASE_BYTES / 2
     }
+}
+
+pub fn resident_bytes() -> usize {
+    memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem)
 }
 
 pub async fn drop_unused_buffers(server: Arc<Server>) {

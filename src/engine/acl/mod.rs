@@ -222,11 +222,12 @@ impl Acl {
     fn log_refusal(
         &mut self,
         refusal: Refusal,
-        client: Option<&Record>,
+        record: Option<&Record>,
         now_ms: u64,
         config: &Config,
     ) {
-        let client = client.map(|record| record.describe(now_ms)).unwrap_or_default();
+        let mut client = String::new();
+        record.inspect(|record| record.describe(now_ms, &mut client));
         self.log.add(refusal, client, now_ms, config.security.acllog_max_len);
     }
 }

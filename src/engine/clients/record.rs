@@ -1,13 +1,12 @@
 //! What other clients may learn of one client, and the mail that waits for it.
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Bell, Scope, Tracker, TrackingMode};
 use crate::config::OutputLimit;
-use crate::engine::Session;
+use crate::engine::{FieldText, Session};
 use crate::resp::Protocol;
 
 /// The two ends of a connection, as CLIENT LIST shows them.
@@ -170,54 +169,57 @@ impl Record {
         since_ms.is_some_and(|since_ms| now_ms.saturating_sub(since_ms) / 1000 > limit.soft_seconds)
     }
 
-    /// The client's line in CLIENT LIST. Buffers that only Redis has count as empty.
-    pub fn describe(&self, now_ms: u64) -> String {
+    /// Appends the client's line in CLIENT LIST. Buffers that only Redis has count as empty.
+    pub fn describe(&self, now_ms: u64, line: &mut String) {
         let (Self { seen, endpoints, traffic, .. }, output_bytes) = (self, self.output_bytes());
         let seconds_since = |then_ms: u64| now_ms.saturating_sub(then_ms) / 1000;
         let [channels, patterns, shard_channels] = self.subscriptions.each_ref().map(BTreeSet::len);
         let queued_bytes = seen.queued.map_or(0, |(_, bytes)| bytes);
-        let fields: &[(&str, &dyn std::fmt::Display)] = &[
-            ("addr", &endpoints.peer),
-            ("laddr", &endpoints.local),
-            ("fd", &endpoints.descriptor),
-            ("name", &String::from_utf8_lossy(self.name.as_deref().unwrap_or_default())),
-            ("age", &seconds_since(self.created_ms)),
-            ("idle", &seconds_since(self.active_ms)),
-            ("flags", &self.flags()),
-            ("db", &seen.db),
-            ("sub", &channels),
-            ("psub", &patterns),
-            ("ssub", &shard_channels),
-            ("multi", &seen.queued.map_or(-1, |(commands, _)| commands as i64)),
-            ("watch", &seen.watched),
-            ("qbuf", &0),
-            ("qbuf-free", &0),
-            ("argv-mem", &0),
-            ("multi-mem", &queued_bytes),
-            ("rbs", &0),
-            ("rbp", &0),
-            ("obl", &0),
-            ("oll", &0),
-            ("omem", &output_bytes),
-            ("tot-mem", &(size_of::<Self>() + queued_bytes + output_bytes)),
-            ("events", &if output_bytes > 0 { "rw" } else { "r" }),
-            ("cmd", &seen.command.unwrap_or("NULL")),
-            ("user", &String::from_utf8_lossy(&self.user)),
-            ("redir", &self.redirect()),
-            ("resp", &if self.protocol == Protocol::Resp3 { 3 } else { 2 }),
-            ("lib-name", &self.library_name),
-            ("lib-ver", &self.library_version),
-            ("io-thread", &0),
-            ("tot-net-in", &traffic.input_bytes),
-            ("tot-net-out", &traffic.output_bytes),
-            ("tot-cmds", &traffic.commands),
-        ];
-        let mut line = String::with_capacity(512) + "id=" + itoa::Buffer::new().format(self.id);
-        for (name, value) in fields {
-            line.extend([" ", name, "="]);
-            write!(line, "{value}").expect("a string takes any text");
+        line.reserve(512);
+        line.push_str("id=");
+        self.id.append_to(line);
+        macro_rules! fields {
+            ($(($name:literal, $value:expr),)*) => {$(
+                line.push_str(concat!(" ", $name, "="));
+                FieldText::append_to(&$value, line);
+            )*};
         }
-        line
+        fields![
+            ("addr", endpoints.peer),
+            ("laddr", endpoints.local),
+            ("fd", endpoints.descriptor),
+            ("name", *String::from_utf8_lossy(self.name.as_deref().unwrap_or_default())),
+            ("age", seconds_since(self.created_ms)),
+            ("idle", seconds_since(self.active_ms)),
+            ("flags", self.flags()),
+            ("db", seen.db),
+            ("sub", channels),
+            ("psub", patterns),
+            ("ssub", shard_channels),
+            ("multi", seen.queued.map_or(-1, |(commands, _)| commands as i64)),
+            ("watch", seen.watched),
+            ("qbuf", 0),
+            ("qbuf-free", 0),
+            ("argv-mem", 0),
+            ("multi-mem", queued_bytes),
+            ("rbs", 0),
+            ("rbp", 0),
+            ("obl", 0),
+            ("oll", 0),
+            ("omem", output_bytes),
+            ("tot-mem", (size_of::<Self>() + queued_bytes + output_bytes)),
+            ("events", if output_bytes > 0 { "rw" } else { "r" }),
+            ("cmd", seen.command.unwrap_or("NULL")),
+            ("user", *String::from_utf8_lossy(&self.user)),
+            ("redir", self.redirect()),
+            ("resp", if self.protocol == Protocol::Resp3 { 3 } else { 2 }),
+            ("lib-name", self.library_name),
+            ("lib-ver", self.library_version),
+            ("io-thread", 0),
+            ("tot-net-in", traffic.input_bytes),
+            ("tot-net-out", traffic.output_bytes),
+            ("tot-cmds", traffic.commands),
+        ];
     }
 
     fn flags(&self) -> String {

@@ -49,17 +49,18 @@ fn subscribe(call: &mut Call, args: Args, scope: Scope) -> Outcome {
 
 /// Without names, it ends every subscription of the scope.
 fn unsubscribe(call: &mut Call, args: Args, scope: Scope) -> Outcome {
-    let names: Vec<Arc<[u8]>> = match &args[1..] {
-        [] => call.record()?.subscribed(scope).iter().cloned().collect(),
-        names => names.iter().map(|&name| name.into()).collect(),
+    let end = |call: &mut Call, name: &[u8]| {
+        call.clients.unsubscribe(call.session.id, scope, name);
+        confirm(call, scope, Some(name))
     };
+    if args.len() > 1 {
+        return args[1..].iter().try_for_each(|name| end(call, name));
+    }
+    let names = call.record()?.subscribed(scope).clone();
     if names.is_empty() {
         return confirm(call, scope, None);
     }
-    names.iter().try_for_each(|name| {
-        call.clients.unsubscribe(call.session.id, scope, name);
-        confirm(call, scope, Some(name))
-    })
+    names.iter().try_for_each(|name| end(call, name))
 }
 
 fn confirm(call: &mut Call, scope: Scope, name: Option<&[u8]>) -> Outcome {

@@ -1,7 +1,7 @@
 //! MULTI and WATCH. EXEC is in `dispatch`, since it runs other commands.
 
 use crate::engine::command::{Action, InTransaction::Immediate};
-use crate::engine::session::Watched;
+use crate::engine::session::{Transaction, Watched};
 use crate::engine::{Args, Call, Command, Error, Keys, Outcome};
 
 pub const COMMANDS: &[Command] = &[
@@ -16,7 +16,8 @@ fn multi(call: &mut Call, _: Args) -> Outcome {
     if call.session.transaction.is_some() {
         return Err(Error::new("ERR MULTI calls can not be nested"));
     }
-    call.session.transaction = Some(Default::default());
+    call.session.transaction =
+        Some(Transaction { requests: Vec::with_capacity(256), ..Default::default() });
     call.reply.ok();
     Ok(())
 }

@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Link, Replica, Upstream};
 use crate::engine::{Fields, Info, Section, Standing};
-use crate::log::HistoryId;
 use crate::resp::Reply;
 use crate::server::Server;
 
@@ -66,8 +65,9 @@ impl Server {
         let parent = journal.lineage().ancestors.first();
         fields
             .add("master_failover_state", "no-failover")
-            .add("master_replid", journal.lineage().id);
-        fields.add("master_replid2", parent.map_or(HistoryId([0; 20]), |parent| parent.history));
+            .add("master_replid", hex::encode(journal.lineage().id.0));
+        fields
+            .add("master_replid2", hex::encode(parent.map_or([0; 20], |parent| parent.history.0)));
         fields.add("master_repl_offset", journal.repl_offset());
         fields.add(
             "second_repl_offset",

@@ -74,9 +74,9 @@ fn id(call: &mut Call, _: Args) -> Outcome {
 }
 
 fn info(call: &mut Call, _: Args) -> Outcome {
-    let now_ms = call.db.now_ms();
-    let line = call.record()?.describe(now_ms) + "\n";
-    call.reply.verbatim(&line);
+    let (now_ms, mut line) = (call.db.now_ms(), String::new());
+    call.record()?.describe(now_ms, &mut line);
+    call.reply.verbatim(&(line + "\n"));
     Ok(())
 }
 

@@ -99,8 +99,12 @@ pub fn list(call: &mut Call, args: Args) -> Outcome {
     };
     records.sort_by_key(|record| record.id);
     records.dedup_by_key(|record| record.id);
-    let lines = records.iter().map(|record| record.describe(call.db.now_ms()) + "\n");
-    call.reply.verbatim(&lines.collect::<String>());
+    let mut lines = String::new();
+    for record in records {
+        record.describe(call.db.now_ms(), &mut lines);
+        lines.push('\n');
+    }
+    call.reply.verbatim(&lines);
     Ok(())
 }
 
