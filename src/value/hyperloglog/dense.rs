@@ -54,9 +54,11 @@ pub fn pack(registers: &[u8; REGISTERS], body: &mut [u8]) {
         for (word, &ranks) in words.iter_mut().zip(ranks) {
             *word = gather(u64::from_le_bytes(ranks));
         }
-        for (word, packed) in words.iter().zip(packed.as_chunks_mut::<6>().0) {
-            packed.copy_from_slice(&word.to_le_bytes()[..6]);
+        // Eight bytes are quicker to copy than six, and the next word overwrites the surplus.
+        for index in 0..BLOCK_WORDS - 1 {
+            packed[index * 6..][..8].copy_from_slice(&words[index].to_le_bytes());
         }
+        packed[BLOCK_BYTES - 6..].copy_from_slice(&words[BLOCK_WORDS - 1].to_le_bytes()[..6]);
     }
 }
 

@@ -33,19 +33,32 @@ fn murmur64a(bytes: &[u8]) -> u64 {
 /// How many registers have each rank.
 pub type Tally = [u32; 64];
 
+/// A block holds few ranks, so a pass over it for each, which suits vector units, is quicker than
+/// a step for each register.
+#[multiversion::multiversion(targets("x86_64+avx2+popcnt"))]
 pub fn tally(registers: &[u8; REGISTERS]) -> Tally {
-    // Several tallies, because neighbours are often equal and would wait on one counter.
-    let mut tallies = [[0u32; 256]; 8];
-    for ranks in registers.as_chunks::<8>().0 {
-        if *ranks == [0; 8] {
-            tallies[0][0] += 8;
-            continue;
+    const BLOCK_REGISTERS: usize = 1024;
+    const LANES: usize = 64;
+    let mut tally = [0; 64];
+    for block in registers.as_chunks::<BLOCK_REGISTERS>().0 {
+        let (mut lowest, mut highest) = (u8::MAX, 0);
+        for &rank in block {
+            (lowest, highest) = (lowest.min(rank), highest.max(rank));
         }
-        for (tally, &rank) in tallies.iter_mut().zip(ranks) {
-            tally[usize::from(rank)] += 1;
+        tally[usize::from(lowest)] += BLOCK_REGISTERS as u32;
+        for wanted in lowest + 1..=highest {
+            let mut counts = [0; LANES];
+            for row in block.as_chunks::<LANES>().0 {
+                for (count, &rank) in counts.iter_mut().zip(row) {
+                    *count += u8::from(rank == wanted);
+                }
+            }
+            let count = u32::from(counts.iter().copied().map(u16::from).sum::<u16>());
+            tally[usize::from(wanted)] += count;
+            tally[usize::from(lowest)] -= count;
         }
     }
-    std::array::from_fn(|rank| tallies.iter().map(|tally| tally[rank]).sum())
+    tally
 }
 
 /// Otmar Ertl's improved estimator, which needs no separate correction for small or large sets.

@@ -33,7 +33,10 @@ impl StrView<'_> {
         if bits.is_empty() {
             return 0;
         }
-        let ones_in = |bits: Range<u64>| bits.map(|offset| self.bits(offset, 1)).sum::<u64>();
+        let ones_in = |bits: Range<u64>| match (bits.end - bits.start) as u32 {
+            0 => 0,
+            width => u64::from(self.bits(bits.start, width).count_ones()),
+        };
         let surplus = ones_in(bits.start / 8 * 8..bits.start)
             + ones_in(bits.end..bits.end.next_multiple_of(8));
         self.runs(bytes_holding(bits)).map(ones_in_bytes).sum::<u64>() - surplus
@@ -55,35 +58,24 @@ impl StrView<'_> {
     }
 }
 
-/// Fifteen words are first added bit by bit, which leaves four to count. That matters on a
-/// processor with no instruction for counting. The loop over the columns suits vector units.
+/// Reads several stretches side by side, since memory delivers those faster than one.
 #[multiversion::multiversion(targets("x86_64+avx2+popcnt"))]
 fn ones_in_bytes(bytes: &[u8]) -> u64 {
-    const COLUMNS: usize = 16;
-    let count = |word: u64| u64::from(word.count_ones());
-    let add = |a: u64, b: u64, c: u64| (a ^ b ^ c, a & b | (a ^ b) & c);
-    let (words, tail) = bytes.as_chunks();
-    let (blocks, words) = words.as_chunks::<{ 15 * COLUMNS }>();
+    const STRETCHES: usize = 4;
+    let words = bytes.as_chunks().0;
+    let len = words.len() / STRETCHES;
+    let stretches: [_; STRETCHES] =
+        [&words[..len], &words[len..][..len], &words[2 * len..][..len], &words[3 * len..][..len]];
     let mut total = 0;
-    for block in blocks {
-        for column in 0..COLUMNS {
-            let word = |row: usize| u64::from_ne_bytes(block[row * COLUMNS + column]);
-            let (ones, twos_a) = add(word(0), word(1), word(2));
-            let (ones, twos_b) = add(ones, word(3), word(4));
-            let (ones, twos_c) = add(ones, word(5), word(6));
-            let (twos, fours_a) = add(twos_a, twos_b, twos_c);
-            let (ones, twos_a) = add(ones, word(7), word(8));
-            let (ones, twos_b) = add(ones, word(9), word(10));
-            let (twos, fours_b) = add(twos, twos_a, twos_b);
-            let (ones, twos_a) = add(ones, word(11), word(12));
-            let (ones, twos_b) = add(ones, word(13), word(14));
-            let (twos, fours_c) = add(twos, twos_a, twos_b);
-            let (fours, eights) = add(fours_a, fours_b, fours_c);
-            total += count(ones) + 2 * count(twos) + 4 * count(fours) + 8 * count(eights);
+    for index in 0..len {
+        for stretch in stretches {
+            total += u64::from(u64::from_ne_bytes(stretch[index]).count_ones());
         }
     }
-    let words = words.iter().map(|&word| u64::from_ne_bytes(word));
-    total + words.chain(tail.iter().map(|&byte| byte.into())).map(count).sum::<u64>()
+    for byte in &bytes[len * STRETCHES * size_of::<u64>()..] {
+        total += u64::from(byte.count_ones());
+    }
+    total
 }
 
 fn find_in_bytes(bytes: &[u8], wanted: bool) -> Option<u64> {
