@@ -57,13 +57,23 @@ impl Point {
 
     /// Along a great circle, by the haversine formula.
     pub fn meters_to(self, other: Self) -> f64 {
+        self.meters_with(self.narrowing(), other)
+    }
+
+    /// The length of this point's circle of latitude, as a share of the equator's.
+    fn narrowing(self) -> f64 {
+        radians(self.latitude).cos()
+    }
+
+    /// As `meters_to`, for a caller that keeps this point's `narrowing`.
+    fn meters_with(self, narrowing: f64, other: Self) -> f64 {
         let (from, to) = (radians(self.latitude), radians(other.latitude));
         let across = ((radians(other.longitude) - radians(self.longitude)) / 2.0).sin();
         if across == 0.0 {
             return EARTH_RADIUS_METERS * (to - from).abs();
         }
         let along = ((to - from) / 2.0).sin();
-        let haversine = along * along + from.cos() * to.cos() * across * across;
+        let haversine = along * along + narrowing * other.narrowing() * across * across;
         2.0 * EARTH_RADIUS_METERS * haversine.sqrt().min(1.0).asin()
     }
 }

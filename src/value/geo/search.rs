@@ -5,7 +5,8 @@
 use std::ops::{Bound, Range};
 
 use super::{
-    Cell, EARTH_RADIUS_METERS, MAX_LATITUDE, MAX_LONGITUDE, Point, SCORE_LEVEL, degrees, radians,
+    Cell, EARTH_RADIUS_METERS, MAX_LATITUDE, MAX_LONGITUDE, Point, RUN_MASKS, SCORE_LEVEL, degrees,
+    radians,
 };
 use crate::value::sorted_set::SortedSetView;
 
@@ -66,19 +67,23 @@ impl Area {
 
     pub fn search<'a>(&self, set: SortedSetView<'a>) -> impl Iterator<Item = Found<'a>> {
         let candidates = self.cells().into_iter().map(Cell::scores).flat_map(move |scores| {
-            set.range(
-                set.ranks_by_score(Bound::Included(scores.start), Bound::Excluded(scores.end)),
-            )
+            let ranks = set.ranks_by_score(Bound::Included(scores.start), Bound::Unbounded);
+            set.range(ranks).take_while(move |&(_, score)| score < scores.end)
         });
-        let is_near = self.rough_test();
-        candidates.filter_map(move |(member, score)| {
-            let point = Some(Point::from_score(score)).filter(|&point| is_near(point))?;
-            Some(Found { member, score, meters: self.meters_if_inside(point)? })
+        let (is_near, narrowing) = (self.rough_test(), self.center.narrowing());
+        candidates.filter(move |&(_, score)| is_near(score)).filter_map(move |(member, score)| {
+            let point = Some(Point::from_score(score)).filter(|&point| self.admits(point))?;
+            let meters = self.center.meters_with(narrowing, point);
+            let is_far =
+                matches!(self.shape, Shape::Circle { radius_meters } if meters > radius_meters);
+            (!is_far).then_some(Found { member, score, meters })
         })
     }
 
-    /// Passes every point inside and few others, without the sines that the exact test takes.
-    fn rough_test(&self) -> impl Fn(Point) -> bool + use<> {
+    /// Passes the score of every point inside and of few others. It need not take a score apart,
+    /// since the bits of either coordinate alone compare as that coordinate does.
+    fn rough_test(&self) -> impl Fn(f64) -> bool + use<> {
+        const ROW_BITS: u64 = RUN_MASKS[0];
         let (half_width, half_height) = match self.shape {
             Shape::Circle { radius_meters } => (radius_meters, radius_meters),
             Shape::Box { width_meters, height_meters } => (width_meters / 2.0, height_meters / 2.0),
@@ -89,25 +94,38 @@ impl Area {
         let (center, rise) = (self.center, degrees(angle(half_height)));
         let narrowing = radians((center.latitude.abs() + rise).min(90.0)).cos();
         let run = degrees(2.0 * (angle(half_width) / 2.0 / narrowing).min(1.0).asin()) * 1.001;
-        move |point| {
-            let across = (point.longitude - center.longitude).abs();
-            (point.latitude - center.latitude).abs() <= rise && across.min(360.0 - across) <= run
+        let corner = |longitude: f64, latitude: f64| {
+            let longitude = (longitude + MAX_LONGITUDE).rem_euclid(360.0) - MAX_LONGITUDE;
+            Cell::containing(Point { longitude, latitude }, SCORE_LEVEL, MAX_LATITUDE).bits()
+        };
+        let low = corner(center.longitude - run, center.latitude - rise);
+        let high = corner(center.longitude + run, center.latitude + rise);
+        let is_on_map = center.latitude + rise < MAX_LATITUDE;
+        let rows = low & ROW_BITS..=if is_on_map { high & ROW_BITS } else { u64::MAX };
+        // The subtractions wrap around as the longitudes do.
+        let west = low & !ROW_BITS;
+        let width = if run < 90.0 { (high & !ROW_BITS).wrapping_sub(west) } else { u64::MAX };
+        move |score| {
+            let bits = score as i64 as u64;
+            rows.contains(&(bits & ROW_BITS)) & ((bits & !ROW_BITS).wrapping_sub(west) <= width)
         }
     }
 
-    fn meters_if_inside(&self, point: Point) -> Option<f64> {
-        let meters = || self.center.meters_to(point);
+    /// Whether the point is inside. A circle admits all, and is left to the distance.
+    fn admits(&self, point: Point) -> bool {
         match &self.shape {
-            Shape::Circle { radius_meters } => {
-                Some(meters()).filter(|meters| meters <= radius_meters)
-            }
+            Shape::Circle { .. } => true,
             Shape::Box { width_meters, height_meters } => {
                 let corner = Point { longitude: self.center.longitude, latitude: point.latitude };
-                let inside = corner.meters_to(self.center) <= height_meters / 2.0
-                    && point.meters_to(corner) <= width_meters / 2.0;
-                inside.then(meters)
+                let arc =
+                    |from: f64, to: f64| EARTH_RADIUS_METERS * (radians(to) - radians(from)).abs();
+                // No way between two points is shorter than the great circle, which takes longer to work out.
+                let parallel_meters = arc(point.longitude, corner.longitude) * point.narrowing();
+                arc(point.latitude, self.center.latitude) <= height_meters / 2.0
+                    && (parallel_meters * 1.001 + 1.0 < width_meters / 2.0
+                        || point.meters_to(corner) <= width_meters / 2.0)
             }
-            Shape::Polygon(vertices) => encloses(vertices, point).then(meters),
+            Shape::Polygon(vertices) => encloses(vertices, point),
         }
     }
 
@@ -207,6 +225,35 @@ mod tests {
     use crate::config::Encodings;
     use crate::value::sorted_set::SortedSet;
 
+    fn is_inside(Area { center, shape }: &Area, point: Point) -> bool {
+        let corner = Point { longitude: center.longitude, latitude: point.latitude };
+        match *shape {
+            Shape::Circle { radius_meters } => center.meters_to(point) <= radius_meters,
+            Shape::Box { width_meters, height_meters } => {
+                corner.meters_to(*center) <= height_meters / 2.0
+                    && point.meters_to(corner) <= width_meters / 2.0
+            }
+            Shape::Polygon(ref vertices) => encloses(vertices, point),
+        }
+    }
+
+    #[test]
+    fn the_rough_test_passes_every_point_inside_even_at_the_edges_of_the_map() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut near_edges = |max: f64| {
+            let inset = if rng.u8(..4) == 0 { 0.0 } else { rng.f64().powi(8) };
+            max * (1.0 - inset) * if rng.bool() { 1.0 } else { -1.0 }
+        };
+        let mut point =
+            || Point { longitude: near_edges(180.0), latitude: near_edges(MAX_LATITUDE) };
+        for _ in 0..20_000 {
+            let (center, score) = (point(), point().score());
+            let radius_meters = center.meters_to(Point::from_score(score));
+            let area = Area { center, shape: Shape::Circle { radius_meters } };
+            assert!(area.rough_test()(score), "{center:?} {score}");
+        }
+    }
+
     #[test]
     fn the_cells_cover_every_point_of_an_area() {
         for seed in 0..150 {
@@ -231,10 +278,8 @@ mod tests {
                 },
                 _ => Area::polygon((0..5).map(|_| nearby()).collect()),
             };
-            let inside = set
-                .view()
-                .iter()
-                .filter_map(|(_, score)| area.meters_if_inside(Point::from_score(score)));
+            let points = set.view().iter().map(|(_, score)| Point::from_score(score));
+            let inside = points.filter(|&point| is_inside(&area, point));
             assert_eq!(area.search(set.view()).count(), inside.count(), "seed {seed}");
         }
     }
