@@ -13,6 +13,7 @@ pub mod hyperloglog;
 pub mod list;
 mod listpack_size;
 pub mod long_double;
+mod names;
 mod packing;
 mod paged;
 pub mod sample;

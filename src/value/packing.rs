@@ -20,29 +20,6 @@ pub fn fits(bytes: usize, is_ordered: bool) -> bool {
     bytes <= if is_ordered { MAX_ORDERED_BYTES } else { MAX_UNORDERED_BYTES }
 }
 
-/// Equality that mostly avoids a call: names in one collection tend to differ at their ends.
-#[inline]
-pub fn is_same(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len() && a.last() == b.last() && a == b
-}
-
-/// Whether a name comes twice.
-pub fn has_repeat<'a>(mut names: impl ExactSizeIterator<Item = &'a [u8]> + Clone) -> bool {
-    const MAX_FILTERED: usize = 128;
-    if names.len() > MAX_FILTERED {
-        let mut seen = ahash::AHashSet::with_capacity(names.len());
-        return !names.all(|name| seen.insert(name));
-    }
-    // The filter spares most names a comparison with all the others.
-    let mut filter = [0u64; 64];
-    names.clone().enumerate().any(|(index, name)| {
-        let hash = xxhash_rust::xxh3::xxh3_64(name) as usize;
-        let (word, bit) = (&mut filter[hash / 64 % 64], 1 << (hash % 64));
-        std::mem::replace(word, *word | bit) & bit != 0
-            && names.clone().take(index).any(|earlier| is_same(earlier, name))
-    })
-}
-
 /// Emits `elements`, as `put` encodes them, in parts that each begin with `header`.
 pub fn write_parts<T>(
     header: u8,

@@ -4,6 +4,7 @@ use std::hash::Hash;
 
 use ahash::AHashSet;
 use fastrand::Rng;
+use smallvec::{SmallVec, smallvec};
 
 /// How many elements to pick, and whether one may come up twice.
 #[derive(Clone, Copy, Debug)]
@@ -37,13 +38,12 @@ impl Draw {
                 let all: Vec<T> = all.collect();
                 (0..count).for_each(|_| emit(all[rng.usize(..len)].clone()));
             }
-            (Self::Distinct(_), mut wanted) => {
-                for (element, remaining) in all.zip((1..=len).rev()) {
-                    if rng.usize(..remaining) < wanted {
-                        wanted -= 1;
-                        emit(element);
-                    }
-                }
+            (Self::Distinct(_), count) => {
+                let mut passed = 0;
+                for_each_chosen(count, len, rng, |index| {
+                    all.nth(index - passed).into_iter().for_each(&mut emit);
+                    passed = index + 1;
+                });
             }
         }
     }
@@ -64,12 +64,28 @@ impl Draw {
             return self.by_walking(len, all, rng, emit);
         }
         let may_repeat = count == 1 || matches!(self, Self::Repeating(_));
-        let mut seen = AHashSet::new();
+        let mut seen = (!may_repeat).then(|| AHashSet::with_capacity(count));
         std::iter::repeat_with(|| pick(rng))
             .flatten()
-            .filter(|element| may_repeat || seen.insert(element.clone()))
+            .filter(|element| seen.as_mut().is_none_or(|seen| seen.insert(element.clone())))
             .take(count)
             .for_each(emit);
+    }
+}
+
+/// Visits `count` different numbers below `len`, in rising order. This is Robert Floyd's method.
+fn for_each_chosen(count: usize, len: usize, rng: &mut Rng, mut visit: impl FnMut(usize)) {
+    let mut words: SmallVec<[u64; 8]> = smallvec![0; len.div_ceil(64)];
+    for highest in len - count..len {
+        let drawn = rng.usize(..=highest);
+        let chosen = if words[drawn / 64] >> (drawn % 64) & 1 == 0 { drawn } else { highest };
+        words[chosen / 64] |= 1 << (chosen % 64);
+    }
+    for (index, &(mut word)) in words.iter().enumerate() {
+        while word != 0 {
+            visit(index * 64 + word.trailing_zeros() as usize);
+            word &= word - 1;
+        }
     }
 }
 
@@ -77,12 +93,12 @@ impl Draw {
 mod tests {
     use super::*;
 
-    const LEN: usize = 32;
+    const LEN: usize = 70;
 
     #[test]
     fn every_kind_of_draw_has_its_size_and_favours_no_element() {
         let mut rng = Rng::with_seed(1);
-        for count in [1, 4, 20, 40] {
+        for count in [1, 4, 20, 80] {
             for draw in [Draw::Distinct(count), Draw::Repeating(count)] {
                 let mut tally = [0; LEN];
                 for _ in 0..LEN * 500 / draw.size(LEN) {

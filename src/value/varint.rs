@@ -28,7 +28,7 @@ pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
-#[inline]
+#[inline(always)]
 pub fn take(input: &mut &[u8]) -> Option<u64> {
     let first = *input.split_off_first()?;
     if first < 0x80 {
@@ -46,8 +46,19 @@ pub fn take(input: &mut &[u8]) -> Option<u64> {
     None
 }
 
-#[inline]
+#[inline(always)]
 pub fn take_bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let len = usize::try_from(take(input)?).ok()?;
-    input.split_off(..len)
+    let bytes;
+    (bytes, *input) = match input.split_first()? {
+        (&len @ ..0x80, rest) => rest.split_at_checked(len.into())?,
+        _ => split_long(input)?,
+    };
+    Some(bytes)
+}
+
+/// Apart from `take_bytes`, to keep that small enough for the loops it stands in.
+#[inline(never)]
+fn split_long(mut input: &[u8]) -> Option<(&[u8], &[u8])> {
+    let len = usize::try_from(take(&mut input)?).ok()?;
+    input.split_at_checked(len)
 }

@@ -21,14 +21,6 @@ impl<'a> Item<'a> {
             Self::Bytes(bytes) => Member::Text(bytes),
         }
     }
-
-    #[inline]
-    pub fn integer(self) -> Result<i64, Malformed> {
-        match self {
-            Self::Integer(number) => Ok(number),
-            Self::Bytes(bytes) => parse_i64(bytes).ok_or(Malformed("a number is expected")),
-        }
-    }
 }
 
 pub struct Items<'a> {
@@ -92,6 +84,21 @@ impl<'a> Items<'a> {
             Container::Ziplist => self.ziplist_item(),
             Container::Zipmap => self.zipmap_item(),
             Container::Intset => self.integer(self.item_bytes),
+        }
+    }
+
+    /// The next item, which must be a number. Most are small.
+    #[inline(always)]
+    pub fn number(&mut self) -> Result<i64, Malformed> {
+        if let (Container::Listpack, &[number @ ..0x80, 1, ref rest @ ..]) =
+            (self.container, self.rest)
+        {
+            (self.rest, self.seen) = (rest, self.seen + 1);
+            return Ok(number.into());
+        }
+        match self.item()? {
+            Item::Integer(number) => Ok(number),
+            Item::Bytes(bytes) => parse_i64(bytes).ok_or(Malformed("a number is expected")),
         }
     }
 

@@ -1,5 +1,7 @@
 //! A collection's elements side by side, on their way into a value.
 
+use std::ops::Range;
+
 use super::compact::Item;
 use crate::config::Encodings;
 use crate::interop::wire::field_deadline;
@@ -12,8 +14,8 @@ use crate::value::{Kind, Malformed, Value};
 #[derive(Default)]
 pub struct Elements {
     bytes: Vec<u8>,
-    /// Where each string ends in `bytes`. A hash alternates fields and values.
-    ends: Vec<usize>,
+    /// Where each string is in `bytes`. A hash alternates fields and values.
+    spans: Vec<Range<usize>>,
     scores: Vec<f64>,
     /// One for each field, or none at all.
     deadlines: Vec<Option<u64>>,
@@ -22,19 +24,19 @@ pub struct Elements {
 impl Elements {
     pub fn clear(&mut self) {
         self.bytes.clear();
-        self.ends.clear();
+        self.spans.clear();
         self.scores.clear();
         self.deadlines.clear();
     }
 
     pub fn capacity_bytes(&self) -> usize {
-        self.bytes.capacity() + self.ends.capacity() * size_of::<usize>()
+        self.bytes.capacity() + self.spans.capacity() * size_of::<Range<usize>>()
     }
 
     #[inline]
     pub fn push(&mut self, text: &[u8]) {
+        self.spans.push(self.bytes.len()..self.bytes.len() + text.len());
         self.bytes.extend_from_slice(text);
-        self.ends.push(self.bytes.len());
     }
 
     #[inline]
@@ -61,14 +63,8 @@ impl Elements {
         Ok(())
     }
 
-    #[inline]
-    fn get(&self, index: usize) -> &[u8] {
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
-        &self.bytes[start..self.ends[index]]
-    }
-
     fn texts(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
-        (0..self.ends.len()).map(|index| self.get(index))
+        self.spans.iter().map(|span| &self.bytes[span.clone()])
     }
 
     /// `recycled` lends its memory to a packed value.
@@ -82,11 +78,15 @@ impl Elements {
         Ok(match kind {
             Kind::Set => Set::from_members(self.texts(), recycled, encodings)?.into(),
             Kind::Hash => {
-                let entries = (0..self.ends.len() / 2).map(|index| Entry {
-                    field: self.get(index * 2),
-                    value: self.get(index * 2 + 1),
-                    deadline_ms: self.deadlines.get(index).copied().flatten(),
-                });
+                let pairs = self.spans.as_chunks::<2>().0.iter().enumerate();
+                let entries = pairs.map(
+                    #[inline(always)]
+                    |(index, [field, value])| Entry {
+                        field: &self.bytes[field.clone()],
+                        value: &self.bytes[value.clone()],
+                        deadline_ms: self.deadlines.get(index).copied().flatten(),
+                    },
+                );
                 Hash::from_entries(entries, recycled, encodings)?.into()
             }
             Kind::SortedSet => {

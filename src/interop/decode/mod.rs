@@ -171,7 +171,7 @@ impl Decoder {
                 Content::Hash => elements.push_item(items.item()?),
                 Content::TimedHash { .. } => {
                     elements.push_item(items.item()?);
-                    let time_ms = items.item()?.integer()?;
+                    let time_ms = items.number()?;
                     elements.push_deadline((time_ms != 0).then_some(time_ms.cast_unsigned()))?;
                 }
                 Content::SortedSet => elements.push_score(match items.item()? {

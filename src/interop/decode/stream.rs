@@ -34,7 +34,7 @@ pub fn read(input: &mut &[u8], byte: u8, encodings: &Encodings) -> Checked<Box<P
         let items = Items::new(Container::Listpack, listpack)?;
         read_node(items, binary_id(&mut &*key)?, |id, fields| {
             ensure(id > stream.entries.last_id, "a stream's ids are out of order")?;
-            stream.entries.append(id, fields, encodings);
+            stream.entries.append_expecting(id, fields, encodings, listpack.len());
             ensure(stream.heap_bytes() <= allowed_bytes, "a stream repeats huge field names")
         })
     })?;
@@ -73,32 +73,39 @@ fn read_node(
     base: Id,
     mut add: impl FnMut(Id, &[&[u8]]) -> Checked,
 ) -> Checked {
-    let number = |items: &mut Items| items.item()?.integer();
-    let declared = [number(&mut items)?, number(&mut items)?];
-    let names = (0..number(&mut items)?).map(|_| items.item().map(|name| name.text()));
-    let names = names.collect::<Checked<Vec<_>>>()?;
-    ensure(number(&mut items)? == 0, "the head of a stream's node is damaged")?;
-    let (mut fields, mut counted) = (Vec::new(), [0, 0]);
+    let declared = [items.number()?, items.number()?];
+    let mut names = SmallVec::<[_; 8]>::new();
+    for _ in 0..items.number()? {
+        names.push(items.item()?.text());
+    }
+    ensure(items.number()? == 0, "the head of a stream's node is damaged")?;
+    let (mut fields, mut counted) = (Vec::with_capacity(16), [0, 0]);
     while items.has_more()? {
-        let flags = number(&mut items)?;
-        let ms = base.ms.wrapping_add_signed(number(&mut items)?);
-        let seq = base.seq.wrapping_add_signed(number(&mut items)?);
+        let flags = items.number()?;
+        let ms = base.ms.wrapping_add_signed(items.number()?);
+        let seq = base.seq.wrapping_add_signed(items.number()?);
         fields.clear();
         let item_count = if flags & ENTRY_SHARES_NAMES != 0 {
-            names.iter().try_for_each(|&it| items.item().map(|v| fields.extend([it, v.text()])))?;
+            for &name in &names {
+                fields.push(name);
+                fields.push(items.item()?.text());
+            }
             names.len() + 3
         } else {
-            for _ in 0..number(&mut items)? {
-                fields.extend([items.item()?.text(), items.item()?.text()]);
+            for _ in 0..items.number()? {
+                fields.push(items.item()?.text());
+                fields.push(items.item()?.text());
             }
             fields.len() + 4
         };
-        let is_whole = number(&mut items)? == item_count as i64 && !fields.is_empty();
+        let is_whole = items.number()? == item_count as i64 && !fields.is_empty();
         ensure(is_whole, "an entry of a stream miscounts its fields")?;
         let is_deleted = flags & ENTRY_DELETED != 0;
         counted[usize::from(is_deleted)] += 1;
         if !is_deleted {
-            add(Id { ms, seq }, &fields.iter().map(|it| &**it).collect::<SmallVec<[_; 16]>>())?;
+            let mut texts = SmallVec::<[&[u8]; 16]>::new();
+            texts.extend(fields.iter().map(|it| &**it));
+            add(Id { ms, seq }, &texts)?;
         }
     }
     ensure(counted == declared, "a stream's node miscounts its entries")

@@ -28,11 +28,20 @@ impl Listpack {
         self.count = 0;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn integer(&mut self, number: i64) {
+        match number {
+            0..128 => {
+                self.bytes.extend_from_slice(&[number as u8, 1]);
+                self.count += 1;
+            }
+            _ => self.wide_integer(number),
+        }
+    }
+
+    fn wide_integer(&mut self, number: i64) {
         let bytes = number.to_le_bytes();
         match number {
-            0..128 => self.element(&bytes[..1], &[]),
             -4096..4096 => self.element(&[0xc0 | bytes[1] & 0x1f, bytes[0]], &[]),
             -0x8000..0x8000 => self.element(&[0xf1], &bytes[..2]),
             -0x80_0000..0x80_0000 => self.element(&[0xf2], &bytes[..3]),
@@ -41,6 +50,7 @@ impl Listpack {
         }
     }
 
+    #[inline]
     pub fn count(&mut self, count: usize) {
         self.integer(count as i64);
     }

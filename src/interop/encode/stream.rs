@@ -76,7 +76,10 @@ fn pack<'a>(mut node: impl Iterator<Item = Entry<'a>>, len: usize, listpack: &mu
             listpack.count(entry.field_count + 3);
         } else {
             listpack.count(entry.field_count);
-            entry.fields().flat_map(<[_; 2]>::from).for_each(|text| listpack.text(text));
+            for (name, value) in entry.fields() {
+                listpack.text(name);
+                listpack.text(value);
+            }
             listpack.count(entry.field_count * 2 + 4);
         }
     }

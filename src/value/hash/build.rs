@@ -4,7 +4,7 @@ use super::packed::{self, Header};
 use super::paged::{Builder, REPEATED_FIELD};
 use super::{Entry, Hash};
 use crate::config::Encodings;
-use crate::value::{Malformed, packing};
+use crate::value::{Malformed, names, packing};
 
 impl Hash {
     /// `bytes` is empty, and lends its memory to a packed hash.
@@ -27,7 +27,7 @@ impl Hash {
         if !packing::fits(size, is_compact) {
             return paged(header, entries);
         }
-        if packing::has_repeat(entries.clone().map(|entry| entry.field)) {
+        if names::has_repeat(entries.clone().map(|entry| entry.field)) {
             return Err(REPEATED_FIELD);
         }
         bytes.reserve(1 + size + entries.len());

@@ -28,6 +28,7 @@ impl<'a> HashView<'a> {
 }
 
 impl<'a> Fields<'a> {
+    #[inline]
     pub fn len(self) -> usize {
         match self.0 {
             Form::Packed(entries) => entries.len(),

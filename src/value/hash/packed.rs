@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::Entry;
-use crate::value::packing::is_same;
+use crate::value::names::{self, Shape, is_same};
 use crate::value::{Malformed, varint};
 
 /// A length this large or larger continues in a varint.
@@ -74,41 +74,28 @@ impl<'a> Entries<'a> {
 
     #[inline]
     pub fn get(self, field: &[u8]) -> Option<Entry<'a>> {
-        self.seek(|it| is_same(it, field)).0.next()
+        self.seek(|_, it| is_same(it, field)).0.next()
     }
 
     #[inline]
     pub fn len(self) -> usize {
-        self.seek(|_| false).1
+        self.seek(|_, _| false).1
     }
 
-    /// The entries from the first whose field `is_wanted`, and how many came before it.
-    ///
-    /// Each step waits for the lengths that the last one read, so this does no more than it must.
+    /// The entries from the first whose index and field `is_wanted`, and how many came before it.
     #[inline]
-    fn seek(mut self, mut is_wanted: impl FnMut(&[u8]) -> bool) -> (Self, usize) {
+    fn seek(mut self, is_wanted: impl Fn(usize, &[u8]) -> bool) -> (Self, usize) {
         let mut count = 0;
         loop {
-            let (bytes, mut at) = (self.rest, 0);
-            while !self.is_timed
-                && let Some(&[lengths, second]) = bytes.get(at..).and_then(<[u8]>::first_chunk)
-            {
-                let (field_len, value_len) =
-                    (usize::from(lengths >> 4), usize::from(lengths & 0xf));
-                let (field_at, size) = match (field_len, value_len, second) {
-                    (..LONG, ..LONG, _) => (at + 1, 1 + field_len + value_len),
-                    (..LONG, LONG, ..0x80) => (at + 2, 2 + field_len + LONG + usize::from(second)),
-                    _ => break,
-                };
-                if is_wanted(&bytes[field_at..][..field_len]) {
-                    return (Self { rest: &bytes[at..], ..self }, count);
+            if !self.is_timed {
+                match names::seek(self.rest, &mut count, short_shape, &is_wanted) {
+                    Ok(rest) => return (Self { rest, ..self }, count),
+                    Err(rest) => self.rest = rest,
                 }
-                (at, count) = (at + size, count + 1);
             }
-            self.rest = &bytes[at..];
             let mut after = self;
             match after.next() {
-                Some(entry) if !is_wanted(entry.field) => (self, count) = (after, count + 1),
+                Some(entry) if !is_wanted(count, entry.field) => (self, count) = (after, count + 1),
                 _ => return (self, count),
             }
         }
@@ -131,10 +118,23 @@ impl<'a> Entries<'a> {
     }
 }
 
+/// The shape of an entry without a deadline, if two bytes hold both its lengths.
+#[inline(always)]
+fn short_shape([lengths, excess]: [u8; 2]) -> Option<Shape> {
+    let (field_len, value_len) = (usize::from(lengths >> 4), usize::from(lengths & 0xf));
+    let (head_bytes, name_bytes, value_bytes) = match (field_len, value_len, usize::from(excess)) {
+        (..LONG, ..LONG, _) => (1, field_len, value_len),
+        (..LONG, LONG, excess @ ..0x80) => (2, field_len, LONG + excess),
+        (LONG, ..LONG, excess @ ..0x80) => (2, LONG + excess, value_len),
+        _ => return None,
+    };
+    Some(Shape { head_bytes, name_bytes, record_bytes: head_bytes + name_bytes + value_bytes })
+}
+
 impl<'a> Iterator for Entries<'a> {
     type Item = Entry<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Entry<'a>> {
         let deadline_ms =
             if self.is_timed { varint::take(&mut self.rest)?.checked_sub(1) } else { None };
@@ -148,8 +148,7 @@ impl<'a> Iterator for Entries<'a> {
 
     #[inline]
     fn nth(&mut self, index: usize) -> Option<Entry<'a>> {
-        let mut skipped = 0..index;
-        *self = self.seek(|_| skipped.next().is_none()).0;
+        *self = self.seek(|at, _| at == index).0;
         self.next()
     }
 }
@@ -169,21 +168,23 @@ pub fn check(bytes: &[u8]) -> Result<(), Malformed> {
 /// A field's offsets and its entry, or else the number of fields.
 #[inline]
 pub fn locate<'a>(bytes: &'a [u8], field: &[u8]) -> Result<(Range<usize>, Entry<'a>), usize> {
-    let (mut entries, count) = Entries::of(bytes).seek(|it| is_same(it, field));
+    let (mut entries, count) = Entries::of(bytes).seek(|_, it| is_same(it, field));
     let start = bytes.len() - entries.rest.len();
     let entry = entries.next().ok_or(count)?;
     Ok((start..bytes.len() - entries.rest.len(), entry))
 }
 
-#[inline]
+#[inline(always)]
 pub fn put(out: &mut Vec<u8>, header: Header, entry: Entry<'_>) {
     if header.has(Header::TIMED) {
         varint::put(out, entry.deadline_ms.map_or(0, |deadline_ms| deadline_ms.saturating_add(1)));
     }
     let lengths = [entry.field.len(), entry.value.len()];
     out.push((lengths[0].min(LONG) << 4 | lengths[1].min(LONG)) as u8);
-    for excess in lengths.into_iter().filter_map(|length| length.checked_sub(LONG)) {
-        varint::put(out, excess as u64);
+    for length in lengths {
+        if let Some(excess) = length.checked_sub(LONG) {
+            varint::put(out, excess as u64);
+        }
     }
     out.extend_from_slice(entry.field);
     out.extend_from_slice(entry.value);

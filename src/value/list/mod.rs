@@ -10,7 +10,7 @@ mod tests;
 use std::ops::Range;
 use std::{iter, mem};
 
-use super::packing::is_same;
+use super::names::is_same;
 use super::paged::deque::Deque;
 pub use super::paged::deque::End;
 use super::paged::strip::{Records, Strip, framed_size};

@@ -86,7 +86,7 @@ fn after_checked_record(bytes: &[u8]) -> Option<&[u8]> {
 impl<'a> Iterator for Records<'a> {
     type Item = &'a [u8];
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<&'a [u8]> {
         let (len, width) = match *self.bytes.first()? {
             short @ ..0x80 => (short.into(), 1),

@@ -4,7 +4,7 @@ use super::{Encoding, Member, PagedSet, Set, packed};
 use crate::config::Encodings;
 use crate::resp::number::parse_i64;
 use crate::value::paged::table::Builder;
-use crate::value::{Malformed, packing, varint};
+use crate::value::{Malformed, names, packing, varint};
 
 impl Set {
     /// What adding distinct members one by one to an empty intset gives.
@@ -50,7 +50,7 @@ impl Set {
             let members = builder.finish().ok_or(REPEATED)?;
             return Ok(Self::Paged(Box::new(PagedSet { encoding, members })));
         }
-        if packing::has_repeat(members.clone()) {
+        if names::has_repeat(members.clone()) {
             return Err(REPEATED);
         }
         bytes.push(packed::header_of(encoding));

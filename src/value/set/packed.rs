@@ -5,7 +5,7 @@
 
 use super::{Encoding, Member};
 use crate::resp::number::parse_i64;
-use crate::value::packing::is_same;
+use crate::value::names::{self, Shape, is_same};
 use crate::value::{Malformed, varint};
 
 /// The headers 1 to 8 mark an intset, and are the width of its integers in bytes.
@@ -76,7 +76,7 @@ impl<'a> Members<'a> {
     pub fn len(self) -> usize {
         match self {
             Self::Integers(integers) => integers.len(),
-            Self::Texts(mut texts) => std::iter::from_fn(|| varint::take_bytes(&mut texts)).count(),
+            Self::Texts(texts) => seek(texts, |_, _| false).1,
         }
     }
 
@@ -89,15 +89,32 @@ impl<'a> Members<'a> {
                 Some(index * integers.width..(index + 1) * integers.width)
             }
             Self::Texts(texts) => {
-                let mut rest = texts;
-                loop {
-                    let start = texts.len() - rest.len();
-                    if is_same(varint::take_bytes(&mut rest)?, member) {
-                        return Some(start..texts.len() - rest.len());
-                    }
-                }
+                let mut rest = seek(texts, |_, it| is_same(it, member)).0;
+                let start = texts.len() - rest.len();
+                varint::take_bytes(&mut rest).map(|_| start..texts.len() - rest.len())
             }
         }
+    }
+}
+
+/// The texts from the first whose index and bytes `is_wanted`, and how many came before it.
+#[inline]
+fn seek(mut texts: &[u8], is_wanted: impl Fn(usize, &[u8]) -> bool) -> (&[u8], usize) {
+    let short_shape = |[len, _]: [u8; 2]| {
+        let name_bytes = usize::from(len);
+        (len < 0x80).then_some(Shape { head_bytes: 1, name_bytes, record_bytes: 1 + name_bytes })
+    };
+    let mut count = 0;
+    loop {
+        let rest = match names::seek(texts, &mut count, short_shape, &is_wanted) {
+            Ok(rest) => return (rest, count),
+            Err(rest) => rest,
+        };
+        texts = rest;
+        if varint::take_bytes(&mut texts).is_none_or(|text| is_wanted(count, text)) {
+            return (rest, count);
+        }
+        count += 1;
     }
 }
 
@@ -107,9 +124,7 @@ impl<'a> Iterator for Members<'a> {
     #[inline]
     fn next(&mut self) -> Option<Member<'a>> {
         match self {
-            Self::Integers(integers) => {
-                Some(read_integer(integers.bytes.split_off(..integers.width)?).into())
-            }
+            Self::Integers(integers) => integers.take_first().map(Member::from),
             Self::Texts(texts) => varint::take_bytes(texts).map(Member::Text),
         }
     }
@@ -120,9 +135,7 @@ impl<'a> Iterator for Members<'a> {
             Self::Integers(it) => {
                 _ = it.bytes.split_off(..skipped.saturating_mul(it.width).min(it.bytes.len()))
             }
-            Self::Texts(texts) => {
-                (0..skipped).try_for_each(|_| varint::take_bytes(texts).map(drop))?
-            }
+            Self::Texts(texts) => *texts = seek(texts, |index, _| index == skipped).0,
         }
         self.next()
     }
@@ -162,6 +175,13 @@ impl<'a> Integers<'a> {
 
     fn iter(self) -> impl Iterator<Item = i64> {
         self.bytes.chunks_exact(self.width).map(read_integer)
+    }
+
+    #[inline]
+    fn take_first(&mut self) -> Option<i64> {
+        let word = self.bytes.first_chunk().copied().map(i64::from_le_bytes);
+        let (own, surplus_bits) = (self.bytes.split_off(..self.width)?, 64 - 8 * self.width);
+        Some(word.map_or_else(|| read_integer(own), |word| word << surplus_bits >> surplus_bits))
     }
 
     pub fn to_vec(self) -> Vec<i64> {

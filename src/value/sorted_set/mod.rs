@@ -18,7 +18,7 @@ use score::Score;
 
 use super::paged::tree;
 use super::sample::Draw;
-use super::{Layout, Malformed, Owned, Parts, View, packing};
+use super::{Layout, Malformed, Owned, Parts, View, names};
 use crate::config::Encodings;
 
 pub type SortedSet = Owned<PagedSortedSet>;
@@ -119,14 +119,17 @@ impl<'a> SortedSetView<'a> {
 
 impl SortedSet {
     /// Builds a set from elements in any order, whose scores are not NaN.
-    pub fn from_elements(mut elements: Vec<Scored>, limits: &Encodings) -> Result<Self, Malformed> {
-        let by_score = |a: &Scored, b: &Scored| a.1.partial_cmp(&b.1).expect("no score is NaN");
-        elements.sort_unstable_by(|a, b| by_score(a, b).then_with(|| a.0.cmp(b.0)));
+    pub fn from_elements(elements: Vec<Scored>, limits: &Encodings) -> Result<Self, Malformed> {
+        let mut elements: Vec<_> =
+            elements.into_iter().map(|(member, score)| (Score::new(score), member)).collect();
+        // Comparing scores alone takes no branch. Only members with equal ones are compared.
+        elements.sort_unstable_by_key(|&(score, _)| score.0);
+        elements.chunk_by_mut(|a, b| a.0 == b.0).for_each(<[_]>::sort_unstable);
         let is_skiplist = elements.len() > limits.zset_max_listpack_entries
-            || elements.iter().any(|(member, _)| member.len() > limits.zset_max_listpack_value);
-        let sorted = elements.iter().map(|&(member, score)| (Score::new(score), member));
+            || elements.iter().any(|(_, member)| member.len() > limits.zset_max_listpack_value);
+        let sorted = elements.iter().copied();
         if let Some(bytes) = packed::from_sorted(sorted.clone(), is_skiplist) {
-            let has_repeat = packing::has_repeat(elements.iter().map(|&(member, _)| member));
+            let has_repeat = names::has_repeat(sorted.map(|(_, member)| member));
             return if has_repeat { Err(REPEATED_MEMBER) } else { Ok(Self::Packed(bytes)) };
         }
         Ok(Self::Paged(Box::new(PagedSortedSet::from_sorted(sorted, is_skiplist)?)))

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::score::Score;
-use crate::value::{Malformed, packing};
+use crate::value::{Malformed, names};
 
 pub const MAX_LEN: usize = 128;
 pub const MAX_BYTES: usize = 4096;
@@ -24,8 +24,9 @@ pub struct Elements<'a> {
     data: &'a [u8],
 }
 
+/// The lengths of `MAX_LEN` slots add up within 16 bits, which are quicker to add.
 fn data_bytes(slots: &[Slot]) -> usize {
-    slots.as_flattened().iter().map(|&len| usize::from(len)).sum()
+    slots.as_flattened().iter().map(|&len| u16::from(len)).sum::<u16>().into()
 }
 
 impl<'a> Elements<'a> {
@@ -51,7 +52,7 @@ impl<'a> Elements<'a> {
         for (rank, &[member_bytes, score_bytes]) in self.slots.iter().enumerate() {
             let (middle, candidate) = (start + usize::from(member_bytes), start);
             start = middle + usize::from(score_bytes);
-            if packing::is_same(&self.data[candidate..middle], member) {
+            if names::is_same(&self.data[candidate..middle], member) {
                 return Some((rank, Score::from_bytes(&self.data[middle..start])));
             }
         }
@@ -208,6 +209,6 @@ pub fn check(packed: &[u8]) -> Result<(), Malformed> {
     if !data.is_empty() {
         return Err(BAD_LENGTHS);
     }
-    let has_repeat = packing::has_repeat(Elements::of(packed).map(|(_, member)| member));
+    let has_repeat = names::has_repeat(Elements::of(packed).map(|(_, member)| member));
     if has_repeat { Err(super::REPEATED_MEMBER) } else { Ok(()) }
 }

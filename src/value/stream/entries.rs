@@ -50,7 +50,8 @@ impl Entries {
     fn find(&self, id: Id) -> Option<(Place, Entry<'_>)> {
         let place = self.node_for(id)?;
         let node = self.nodes.get(place);
-        let from = if id == node.last_id { End::Back } else { End::Front };
+        let is_late = id == node.last_id || id.ms > node.first_id.ms.midpoint(node.last_id.ms);
+        let from = if is_late { End::Back } else { End::Front };
         let entry = from.next_of(&mut node.entries_from(from, id))?;
         (entry.id == id).then_some((place, entry))
     }
@@ -87,10 +88,21 @@ impl Entries {
     /// Adds an entry whose id is above `last_id`. `fields` alternates names and values.
     #[inline]
     pub fn append(&mut self, id: Id, fields: &[&[u8]], encodings: &Encodings) {
+        self.append_expecting(id, fields, encodings, 0);
+    }
+
+    /// As `append`, with a guess at the size of the first node.
+    #[inline]
+    pub fn append_expecting(
+        &mut self,
+        id: Id,
+        fields: &[&[u8]],
+        encodings: &Encodings,
+        mut expected_bytes: usize,
+    ) {
         debug_assert!(id > self.last_id);
         self.last_id = id;
         self.added = (self.added + 1).min(MAX_COUNT);
-        let mut expected_bytes = 0;
         if let Some(place) = self.nodes.end(End::Back) {
             let node = self.nodes.get(place);
             // XSETID can take `last_id` back below a node's deleted entries.
@@ -98,12 +110,12 @@ impl Entries {
                 return self.nodes.edit(place, |node| node.push(id, fields));
             }
             let used_bytes = node.strip.used_bytes();
-            expected_bytes = (used_bytes + used_bytes / 16).min(MAX_RESERVED_BYTES);
+            expected_bytes = used_bytes + used_bytes / 16;
             if node.last_id >= id || node.strip.wastes_one_part_in(6) {
                 self.nodes.edit(place, |node| node.seal_below(id));
             }
         }
-        self.nodes.push(End::Back, Node::new(id, fields, expected_bytes));
+        self.nodes.push(End::Back, Node::new(id, fields, expected_bytes.min(MAX_RESERVED_BYTES)));
     }
 
     /// Whether the entry was there.

@@ -4,10 +4,9 @@
 //! - A node ends where Redis would end one, because approximate trimming reveals that. Redis keeps
 //!   deleted entries in place, so `last_id`, `added` and `listpack_bytes` still count them.
 
-use std::iter;
-
 use super::{End, Id};
 use crate::config::Encodings;
+use crate::value::names::is_same;
 use crate::value::paged::deque::Page;
 use crate::value::paged::strip::Strip;
 use crate::value::{PART_BYTES, listpack_size, varint};
@@ -39,18 +38,35 @@ impl<'a> Entry<'a> {
     pub fn has_names_of(self, other: Self) -> bool {
         match (self.shared_names, other.shared_names) {
             (Some(own), Some(others)) => std::ptr::eq(own, others) || own == others,
-            _ => self.fields().map(|(name, _)| name).eq(other.fields().map(|(name, _)| name)),
+            _ => {
+                let names = |entry: Self| entry.fields().map(|(name, _)| name);
+                self.field_count == other.field_count && names(self).eq(names(other))
+            }
         }
     }
 
     /// Each field's name and value.
     #[inline]
     pub fn fields(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
-        let Self { mut shared_names, mut body, .. } = self;
-        iter::from_fn(move || {
-            let name = varint::take_bytes(shared_names.as_mut().unwrap_or(&mut body))?;
-            Some((name, varint::take_bytes(&mut body)?))
-        })
+        Fields { shared_names: self.shared_names, body: self.body }
+    }
+}
+
+struct Fields<'a> {
+    shared_names: Option<&'a [u8]>,
+    body: &'a [u8],
+}
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = (&'a [u8], &'a [u8]);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let name = match &mut self.shared_names {
+            Some(names) => varint::take_bytes(names)?,
+            None => varint::take_bytes(&mut self.body)?,
+        };
+        Some((name, varint::take_bytes(&mut self.body)?))
     }
 }
 
@@ -104,29 +120,36 @@ impl Node {
 
     #[inline]
     pub fn push(&mut self, id: Id, fields: &[&[u8]]) {
-        let mut names = &*self.names;
-        let is_shared = fields.len() == self.name_count * 2
-            && fields.iter().step_by(2).all(|&name| varint::take_bytes(&mut names) == Some(name));
-        let strings = || fields.iter().skip(is_shared.into()).step_by(1 + usize::from(is_shared));
-        let own_names = if is_shared { SHARED_NAMES } else { fields.len() as u64 / 2 };
-        let header = [id.ms - self.first_id.ms, id.seq, own_names];
-
-        let len = header.map(varint::size).iter().sum::<usize>()
-            + strings().map(|it| varint::size(it.len() as u64) + it.len()).sum::<usize>();
-        self.strip.push_with(len, |out| {
-            header.into_iter().for_each(|number| varint::put(out, number));
-            strings().for_each(|string| varint::put_bytes(out, string));
-        });
-
-        let overhead = match is_shared {
-            true => integer_size(self.name_count + 3),
-            false => integer_size(fields.len() / 2) + integer_size(fields.len() + 4),
+        let (pairs, mut names) = (fields.as_chunks::<2>().0, &*self.names);
+        let is_shared = pairs.len() == self.name_count
+            && pairs.iter().all(|[it, _]| {
+                varint::take_bytes(&mut names).is_some_and(|name| is_same(name, it))
+            });
+        let (own_names, overhead) = match is_shared {
+            true => (SHARED_NAMES, integer_size(self.name_count + 3)),
+            false => {
+                (pairs.len() as u64, integer_size(pairs.len()) + integer_size(fields.len() + 4))
+            }
         };
-        let listpack_bytes = integer_size(0)
+        let header = [id.ms - self.first_id.ms, id.seq, own_names];
+        let mut len: usize = header.iter().map(|&number| varint::size(number)).sum();
+        let mut listpack_bytes = overhead
+            + integer_size(0)
             + listpack_size::of_integer(header[0] as i64)
-            + listpack_size::of_integer(id.seq.wrapping_sub(self.first_id.seq) as i64)
-            + strings().map(|it| listpack_size::of_element(it)).sum::<usize>()
-            + overhead;
+            + listpack_size::of_integer(id.seq.wrapping_sub(self.first_id.seq) as i64);
+        let first_stored = usize::from(is_shared);
+        for pair in pairs {
+            for string in &pair[first_stored..] {
+                len += varint::size(string.len() as u64) + string.len();
+                listpack_bytes += listpack_size::of_element(string);
+            }
+        }
+        self.strip.push_with(len, |out| {
+            header.iter().for_each(|&number| varint::put(out, number));
+            for pair in pairs {
+                pair[first_stored..].iter().for_each(|string| varint::put_bytes(out, string));
+            }
+        });
         self.listpack_bytes += listpack_bytes as u64;
         self.added += 1;
         self.last_id = id;
@@ -169,7 +192,7 @@ impl Node {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode<'a>(&'a self, mut body: &'a [u8]) -> Option<Entry<'a>> {
         let id = take_id(&mut body, self.first_id.ms)?;
         let (field_count, shared_names) = match varint::take(&mut body)? {
@@ -196,7 +219,7 @@ impl Node {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn take_id(record: &mut &[u8], base_ms: u64) -> Option<Id> {
     Some(Id { ms: base_ms.checked_add(varint::take(record)?)?, seq: varint::take(record)? })
 }

@@ -55,10 +55,17 @@ fn numbers<const N: usize>(bytes: &[u8]) -> [u64; N] {
     std::array::from_fn(|at| u64::from_be_bytes(bytes.as_chunks().0[at]))
 }
 
-fn decode((ms, bytes): Element<'_>) -> (Pending, u64) {
-    let [seq, owner, delivered_ms, deliveries, turn] = numbers(bytes);
-    let owner = (owner != 0).then_some(owner);
-    (Pending { id: Id { ms, seq }, owner, delivered_ms, deliveries }, turn)
+fn record(it: Pending, turn: u64) -> [[u8; 8]; 5] {
+    words([it.id.seq, it.owner.unwrap_or(0), it.delivered_ms, it.deliveries, turn])
+}
+
+fn decode((ms, record): Element<'_>) -> (Pending, u64) {
+    let [seq, details @ ..] = numbers::<5>(record);
+    with_details(Id { ms, seq }, details)
+}
+
+fn with_details(id: Id, [owner, delivered_ms, deliveries, turn]: [u64; 4]) -> (Pending, u64) {
+    (Pending { id, owner: (owner != 0).then_some(owner), delivered_ms, deliveries }, turn)
 }
 
 impl PendingList {
@@ -124,34 +131,41 @@ impl PendingList {
     /// Adds an entry or replaces the one with its id. Among those of its age it comes last.
     pub fn put(&mut self, mut pending: Pending) {
         pending.delivered_ms = pending.owner.map_or(0, |_| pending.delivered_ms);
-        let old = self.find(pending.id);
         self.next_turn += 1;
+        let (Id { ms, seq }, record) = (pending.id, record(pending, self.next_turn));
+        let old = self.by_id.tail_mut(ms, &record[0]).map(|tail| {
+            let old = with_details(Id { ms, seq }, numbers(tail));
+            tail.copy_from_slice(record[1..].as_flattened());
+            old
+        });
         // Adding first keeps a list of one entry from being freed and made anew.
-        self.by_id_and_age(pending, self.next_turn, Tree::insert);
-        old.inspect(|&(old, turn)| self.by_id_and_age(old, turn, Tree::remove));
+        self.edit_by_age(pending, self.next_turn, Tree::insert);
+        match old {
+            Some((old, turn)) => self.edit_by_age(old, turn, Tree::remove),
+            None => _ = self.by_id.insert(ms, record.as_flattened()),
+        }
         let old_owner = old.and_then(|(old, _)| old.owner);
         if old_owner != pending.owner {
-            self.by_owner(pending.owner, pending.id, Tree::insert);
-            self.by_owner(old_owner, pending.id, Tree::remove);
+            self.edit_by_owner(pending.owner, pending.id, Tree::insert);
+            self.edit_by_owner(old_owner, pending.id, Tree::remove);
         }
     }
 
     /// Whether the entry was pending.
     pub fn remove(&mut self, id: Id) -> bool {
         let Some((pending, turn)) = self.find(id) else { return false };
-        self.by_id_and_age(pending, turn, Tree::remove);
-        self.by_owner(pending.owner, id, Tree::remove);
+        self.by_id.remove(id.ms, record(pending, turn).as_flattened());
+        self.edit_by_age(pending, turn, Tree::remove);
+        self.edit_by_owner(pending.owner, id, Tree::remove);
         true
     }
 
-    fn by_id_and_age(&mut self, it: Pending, turn: u64, apply: Edit) {
+    fn edit_by_age(&mut self, it: Pending, turn: u64, apply: Edit) {
         let Id { ms, seq } = it.id;
-        let record = words([seq, it.owner.unwrap_or(0), it.delivered_ms, it.deliveries, turn]);
-        apply(&mut self.by_id, ms, record.as_flattened());
         apply(&mut self.by_age, it.age_key(), words([turn, ms, seq]).as_flattened());
     }
 
-    fn by_owner(&mut self, owner: Option<Owner>, Id { ms, seq }: Id, apply: Edit) {
+    fn edit_by_owner(&mut self, owner: Option<Owner>, Id { ms, seq }: Id, apply: Edit) {
         if let Some(owner) = owner {
             apply(&mut self.by_owner, owner, words([ms, seq]).as_flattened());
         }

@@ -10,15 +10,12 @@ mod page;
 #[cfg(test)]
 mod tests;
 
-use std::hash::{BuildHasher, Hasher};
-use std::sync::LazyLock;
-
 pub use builder::Builder;
 use directory::Directory;
 pub use page::Probe;
 use page::{KeyHash, Page, Place, Record};
 
-use crate::value::varint;
+use crate::value::{names, varint};
 
 /// The bounds on the mean number of records in a page. Fuller pages save memory and cost time.
 const MAX_LOAD: usize = 40;
@@ -171,7 +168,7 @@ impl<const VALUES: bool> Table<VALUES> {
     #[inline]
     fn find(&self, hash: KeyHash, key: &[u8]) -> Option<(Place, &[u8])> {
         let page = self.pages.get(self.index_of(hash.bucket))?;
-        let (place, record) = page.find(hash.tag, |record| Self::decode(record).0 == key)?;
+        let (place, record) = page.find(hash.tag, |it| names::is_same(Self::decode(it).0, key))?;
         Some((place, Self::decode(record).1))
     }
 
@@ -270,17 +267,7 @@ impl<const VALUES: bool> Table<VALUES> {
 
 #[inline]
 fn hash_of(key: &[u8]) -> KeyHash {
-    static STATE: LazyLock<ahash::RandomState> = LazyLock::new(|| {
-        // A simulation's seed must give the same order of members in every process.
-        if cfg!(test) {
-            ahash::RandomState::with_seeds(0, 1, 2, 3)
-        } else {
-            ahash::RandomState::new()
-        }
-    });
-    let mut hasher = STATE.build_hasher();
-    hasher.write(key);
-    let hash = hasher.finish();
+    let hash = names::hash(key);
     KeyHash { bucket: hash as u32, tag: (hash >> 56) as u8 }
 }
 

@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
 use triomphe::Arc;
 
 use super::Element;
@@ -15,12 +16,13 @@ use crate::value::paged::touch;
 pub const MAX_CHILDREN: usize = 64;
 const INLINE_FLOOR_BYTES: usize = 22;
 
-/// Keys and counts lie apart from the children so that a descent reads few cache lines.
+/// Keys and counts lie apart from the children so that a descent reads few cache lines. An only
+/// child is held in place, which makes a small tree a single allocation.
 #[derive(Clone, Default)]
 pub struct Branch {
-    floor_keys: Vec<u64>,
-    counts: Vec<usize>,
-    children: Vec<(Node, FloorBytes)>,
+    floor_keys: SmallVec<[u64; 1]>,
+    counts: SmallVec<[usize; 1]>,
+    children: SmallVec<[(Node, FloorBytes); 1]>,
     /// Of the whole subtree.
     heap_bytes: usize,
 }
@@ -167,9 +169,9 @@ impl Branch {
 
     /// The child that holds an existing rank, and the rank within it.
     fn child_at(&self, mut rank: usize) -> (usize, usize) {
-        let mut at = 0;
-        while rank >= self.counts[at] {
-            rank -= self.counts[at];
+        let (counts, mut at) = (self.counts.as_slice(), 0);
+        while rank >= counts[at] {
+            rank -= counts[at];
             at += 1;
         }
         (at, rank)
@@ -181,6 +183,14 @@ impl Branch {
         match &self.children[at].0 {
             Node::Leaf(leaf) => (leaf, rank),
             Node::Branch(child) => child.leaf_at(rank),
+        }
+    }
+
+    pub fn tail_mut(&mut self, start: Element) -> Option<&mut [u8]> {
+        let at = (!self.children.is_empty()).then(|| self.route(start))?;
+        match &mut self.children[at].0 {
+            Node::Leaf(leaf) => leaf.tail_mut(start),
+            Node::Branch(child) => Arc::make_mut(child).tail_mut(start),
         }
     }
 

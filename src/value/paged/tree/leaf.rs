@@ -210,6 +210,17 @@ impl Leaf {
         (self.key(index), self.elements(index..index + 1).data)
     }
 
+    pub fn tail_mut(&mut self, (key, head): Element) -> Option<&mut [u8]> {
+        let (Ok(index) | Err(index)) = self.search((key, head));
+        if index == self.len() || self.key(index) != key {
+            return None;
+        }
+        let end = self.page.len() - self.bytes_before(index);
+        let start = end - self.element_bytes(index);
+        let is_found = self.page[start..end].starts_with(head);
+        is_found.then(|| &mut unshare(&mut self.page)[start + head.len()..end])
+    }
+
     /// A leaf of some of this one's elements.
     pub fn part(&self, indexes: Range<usize>) -> Self {
         if indexes.len() == self.len() {

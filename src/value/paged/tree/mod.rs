@@ -53,6 +53,12 @@ impl Tree {
         removed
     }
 
+    /// The rest of the element that starts with `head`, to be changed in place. Only for a tree in
+    /// which a key and a head of this length have always told any two elements apart.
+    pub fn tail_mut(&mut self, key: u64, head: &[u8]) -> Option<&mut [u8]> {
+        self.root.tail_mut((key, head))
+    }
+
     /// Removes those of the ranks that exist.
     pub fn remove_range(&mut self, ranks: Range<usize>) {
         let ranks = ranks.start..ranks.end.min(self.len);
