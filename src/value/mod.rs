@@ -140,4 +140,13 @@ pub mod testing {
     pub fn reloaded<L: Layout>(paged: &L) -> L {
         L::read_parts(&mut parts_of(paged).iter()).unwrap()
     }
+
+    /// Every prefix of `bytes`, and every change of one byte.
+    pub fn mutations(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+        (0..bytes.len()).flat_map(move |at| {
+            let changes =
+                (0..=u8::MAX).map(move |byte| [&bytes[..at], &[byte], &bytes[at + 1..]].concat());
+            changes.chain([bytes[..at].to_vec()])
+        })
+    }
 }

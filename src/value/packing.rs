@@ -53,13 +53,3 @@ pub fn read_parts(
     }
     first_header.ok_or(Malformed("a value has no parts"))
 }
-
-/// Every prefix of `bytes`, and every change of one byte.
-#[cfg(test)]
-pub fn mutations(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
-    (0..bytes.len()).flat_map(move |at| {
-        let changes =
-            (0..=u8::MAX).map(move |byte| [&bytes[..at], &[byte], &bytes[at + 1..]].concat());
-        changes.chain([bytes[..at].to_vec()])
-    })
-}

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use super::*;
 use crate::value::sample::Draw;
-use crate::value::testing::{parts_of, reloaded};
+use crate::value::testing::{mutations, parts_of, reloaded};
 
 type Model = BTreeMap<Vec<u8>, (Vec<u8>, Option<u64>)>;
 
@@ -150,16 +150,35 @@ fn damaged_bytes_are_refused_or_safe_to_use() {
         );
     }
     let Hash::Packed(bytes) = hash.clone() else { panic!("it is small") };
-    for damaged in packing::mutations(&bytes) {
+    for damaged in mutations(&bytes) {
         if PagedHash::check_packed(&damaged).is_ok() {
             exercise(Hash::Packed(damaged));
         }
     }
     hash.unpack();
     let Hash::Paged(paged) = hash else { panic!("it was unpacked") };
-    for damaged in packing::mutations(&parts_of(&*paged)[0]) {
+    for damaged in mutations(&parts_of(&*paged)[0]) {
         if let Ok(paged) = PagedHash::read_parts(&mut [damaged].iter()) {
             exercise(Hash::Paged(Box::new(paged)));
         }
+    }
+}
+
+#[test]
+fn fields_are_found_and_counted_in_and_between_runs_of_equal_lengths() {
+    let lengths = [(3, 0), (3, 14), (3, 15), (3, 16), (15, 3), (16, 3), (16, 16), (2, 143), (3, 1)];
+    let mut pairs = Vec::new();
+    for (run, (field_len, value_len)) in (0..).zip(lengths) {
+        pairs.extend((0..7).map(|at| (vec![run * 7 + at; field_len], vec![at; value_len])));
+    }
+    let entries = pairs.iter().map(|(field, value)| Entry { field, value, deadline_ms: None });
+    let limits = Encodings { hash_max_listpack_value: 200, ..Encodings::default() };
+    let Ok(Hash::Packed(bytes)) = Hash::from_entries(entries.clone(), Vec::new(), &limits) else {
+        panic!("it is small")
+    };
+    let packed = Entries::of(&bytes);
+    assert_eq!((packed.len(), packed.get(b"\0\0\x01")), (pairs.len(), None));
+    for (index, entry) in entries.enumerate() {
+        assert_eq!([packed.get(entry.field), { packed }.nth(index)], [Some(entry); 2]);
     }
 }

@@ -1,6 +1,6 @@
 //! Builds a set from all its members at once, in time that grows only with their number.
 
-use super::{Encoding, Member, PagedSet, Set, packed};
+use super::{Encoding, Member, PagedSet, REPEATED_MEMBER, Set, packed};
 use crate::config::Encodings;
 use crate::resp::number::parse_i64;
 use crate::value::paged::table::Builder;
@@ -30,31 +30,40 @@ impl Set {
         mut bytes: Vec<u8>,
         limits: &Encodings,
     ) -> Result<Self, Malformed> {
-        const REPEATED: Malformed = Malformed("a set holds a member twice");
-        if members.len() <= limits.set_max_intset_entries
-            && let Some(mut numbers) = members.clone().map(parse_i64).collect::<Option<Vec<_>>>()
-        {
+        let numbers = (members.len() <= limits.set_max_intset_entries)
+            .then(|| members.clone().map(parse_i64).collect::<Option<Vec<_>>>());
+        if let Some(mut numbers) = numbers.flatten() {
             numbers.sort_unstable();
+            if !numbers.is_sorted_by(|a, b| a < b) {
+                return Err(REPEATED_MEMBER);
+            }
             packed::put_integers(&mut bytes, &numbers);
-            return numbers
-                .is_sorted_by(|a, b| a < b)
-                .then_some(Self::Packed(bytes))
-                .ok_or(REPEATED);
+            return match packing::fits(bytes.len(), true) {
+                true => Ok(Self::Packed(bytes)),
+                false => paged(Encoding::Intset, members),
+            };
         }
         let is_compact = members.len() <= limits.set_max_listpack_entries
             && members.clone().all(|member| member.len() <= limits.set_max_listpack_value);
         let encoding = if is_compact { Encoding::Listpack } else { Encoding::Hashtable };
         if !packing::fits(members.clone().map(|member| 1 + member.len()).sum(), is_compact) {
-            let mut builder = Builder::default();
-            members.for_each(|member| builder.push(member, &[]));
-            let members = builder.finish().ok_or(REPEATED)?;
-            return Ok(Self::Paged(Box::new(PagedSet { encoding, members })));
+            return paged(encoding, members);
         }
         if names::has_repeat(members.clone()) {
-            return Err(REPEATED);
+            return Err(REPEATED_MEMBER);
         }
         bytes.push(packed::header_of(encoding));
         members.for_each(|member| varint::put_bytes(&mut bytes, member));
         Ok(Self::Packed(bytes))
     }
+}
+
+fn paged<'a>(
+    encoding: Encoding,
+    members: impl Iterator<Item = &'a [u8]>,
+) -> Result<Set, Malformed> {
+    let mut builder = Builder::default();
+    members.for_each(|member| builder.push(member, &[]));
+    let members = builder.finish().ok_or(REPEATED_MEMBER)?;
+    Ok(Set::Paged(Box::new(PagedSet { encoding, members })))
 }

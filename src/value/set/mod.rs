@@ -24,6 +24,8 @@ use crate::resp::number::parse_i64;
 pub type Set = Owned<PagedSet>;
 pub type SetView<'a> = View<'a, PagedSet>;
 
+const REPEATED_MEMBER: Malformed = Malformed("a set holds a member twice");
+
 /// Redis's forms of a set, in the order that a growing one passes through them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Encoding {
@@ -272,7 +274,7 @@ impl Layout for PagedSet {
             })?;
             is_sound.then_some(()).ok_or(Malformed("a member of an intset is not an integer"))
         })?;
-        let members = builder.finish().ok_or(Malformed("a set holds a member twice"))?;
+        let members = builder.finish().ok_or(REPEATED_MEMBER)?;
         Ok(Self { encoding: packed::encoding_of(header)?, members })
     }
 }

@@ -173,8 +173,8 @@ impl<'a> Integers<'a> {
         self.bytes.len() / self.width
     }
 
-    fn iter(self) -> impl Iterator<Item = i64> {
-        self.bytes.chunks_exact(self.width).map(read_integer)
+    fn iter(mut self) -> impl Iterator<Item = i64> {
+        std::iter::from_fn(move || self.take_first())
     }
 
     #[inline]
@@ -194,15 +194,14 @@ impl<'a> Integers<'a> {
     }
 }
 
-/// Makes `bytes`, which is empty, the intset of these ascending numbers.
+/// Makes `bytes` the intset of these ascending numbers.
 pub fn put_integers(bytes: &mut Vec<u8>, numbers: &[i64]) {
-    let width = numbers
-        .first()
-        .into_iter()
-        .chain(numbers.last())
-        .map(|&it| width_of(it))
-        .max()
-        .unwrap_or(1);
+    let ends = numbers.first().into_iter().chain(numbers.last());
+    put_with_width(bytes, numbers, ends.map(|&it| width_of(it)).max().unwrap_or(1));
+}
+
+fn put_with_width(bytes: &mut Vec<u8>, numbers: &[i64], width: usize) {
+    bytes.clear();
     bytes.reserve(numbers.len() * width + size_of::<i64>() + 1);
     bytes.push(width as u8);
     for number in numbers {
@@ -226,9 +225,8 @@ pub fn add(bytes: &mut Vec<u8>, member: &[u8]) {
 fn add_integer(bytes: &mut Vec<u8>, number: i64) {
     let width = width_of(number).max(Integers::of(bytes).width);
     if bytes.first() != Some(&(width as u8)) {
-        let narrow = Integers::of(bytes).iter();
-        let widened = narrow.flat_map(|number| number.to_le_bytes().into_iter().take(width));
-        *bytes = std::iter::once(width as u8).chain(widened).collect();
+        let numbers = Integers::of(bytes).to_vec();
+        put_with_width(bytes, &numbers, width);
     }
     if let Err(index) = Integers::of(bytes).search(number) {
         let at = 1 + index * width;

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::value::testing::{parts_of, reloaded};
+use crate::value::testing::{mutations, parts_of, reloaded};
 
 fn set_of(members: &[&str], limits: &Encodings) -> Set {
     let mut set = Set::default();
@@ -109,15 +109,24 @@ fn damaged_bytes_are_refused_or_safe_to_use() {
         let Set::Packed(bytes) = set_of(&members, &limits) else { panic!("it is small") };
         let mut paged = PagedSet { encoding: packed::encoding(&bytes), ..PagedSet::default() };
         members.iter().for_each(|member| assert!(paged.members.insert(member.as_bytes(), &[])));
-        for damaged in packing::mutations(&bytes) {
+        for damaged in mutations(&bytes) {
             if PagedSet::check_packed(&damaged).is_ok() {
                 exercise(Set::Packed(damaged));
             }
         }
-        for damaged in packing::mutations(&parts_of(&paged)[0]) {
+        for damaged in mutations(&parts_of(&paged)[0]) {
             if let Ok(paged) = PagedSet::read_parts(&mut [damaged].iter()) {
                 exercise(Set::Paged(Box::new(paged)));
             }
         }
     }
+}
+
+#[test]
+fn a_large_intset_is_paged_however_it_was_made() {
+    let limits = Encodings { set_max_intset_entries: 99_999, ..Encodings::default() };
+    let members = Vec::from_iter((0..9000).map(Member::from));
+    let set = Set::from_distinct(&members, &limits);
+    assert!(matches!(set, Set::Paged(_)));
+    assert_eq!((set.view().encoding(), set.view().len()), (Encoding::Intset, 9000));
 }

@@ -157,6 +157,8 @@ fn the_pending_list_agrees_with_a_model_in_all_three_orders() {
             model.push(Pending { id, owner, delivered_ms, deliveries });
             list.put(Pending { id, owner, delivered_ms, deliveries });
         }
+        let mut clone = list.clone();
+        model.iter().for_each(|&it| clone.put(Pending { deliveries: 999, ..it }));
         model.sort_by_key(|it| (it.owner.is_some(), it.delivered_ms));
         assert_eq!(Vec::from_iter(list.by_age()), model, "seed {seed}");
         assert_eq!(list.released_count(), model.iter().filter(|it| it.owner.is_none()).count());

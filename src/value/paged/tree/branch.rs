@@ -10,11 +10,11 @@ use smallvec::SmallVec;
 use triomphe::Arc;
 
 use super::Element;
+use super::floor::{Floor, FloorBytes};
 use super::leaf::{self, Leaf};
 use crate::value::paged::touch;
 
 pub const MAX_CHILDREN: usize = 64;
-const INLINE_FLOOR_BYTES: usize = 22;
 
 /// Keys and counts lie apart from the children so that a descent reads few cache lines. An only
 /// child is held in place, which makes a small tree a single allocation.
@@ -31,47 +31,6 @@ pub struct Branch {
 pub enum Node {
     Leaf(Leaf),
     Branch(Arc<Branch>),
-}
-
-#[derive(Clone, Default)]
-pub struct Floor(u64, FloorBytes);
-
-#[derive(Clone)]
-enum FloorBytes {
-    Inline(u8, [u8; INLINE_FLOOR_BYTES]),
-    Shared(Arc<[u8]>),
-}
-
-impl Default for FloorBytes {
-    fn default() -> Self {
-        Self::Inline(0, [0; INLINE_FLOOR_BYTES])
-    }
-}
-
-impl FloorBytes {
-    fn get(&self) -> &[u8] {
-        match self {
-            Self::Inline(len, bytes) => &bytes[..usize::from(*len)],
-            Self::Shared(bytes) => bytes,
-        }
-    }
-}
-
-impl Floor {
-    /// The shortest floor that parts two neighbouring leaves.
-    pub fn between(left: &Leaf, right: &Leaf) -> Self {
-        let ((left_key, left), (key, right)) = (left.get(left.len() - 1), right.get(0));
-        if left_key != key {
-            return Self(key, FloorBytes::default());
-        }
-        let prefix = &right[..=left.iter().zip(right).take_while(|(a, b)| a == b).count()];
-        if prefix.len() > INLINE_FLOOR_BYTES {
-            return Self(key, FloorBytes::Shared(prefix.into()));
-        }
-        let mut bytes = [0; INLINE_FLOOR_BYTES];
-        bytes[..prefix.len()].copy_from_slice(prefix);
-        Self(key, FloorBytes::Inline(prefix.len() as u8, bytes))
-    }
 }
 
 impl Node {
@@ -108,8 +67,7 @@ impl Node {
 }
 
 fn child_bytes((node, floor): &(Node, FloorBytes)) -> usize {
-    let floor_bytes = if let FloorBytes::Shared(bytes) = floor { bytes.len() } else { 0 };
-    size_of::<(u64, usize, Node, FloorBytes)>() + node.heap_bytes() + floor_bytes
+    size_of::<(u64, usize, Node, FloorBytes)>() + node.heap_bytes() + floor.heap_bytes()
 }
 
 impl FromIterator<(Floor, Node)> for Branch {

@@ -5,7 +5,8 @@ use std::ops::Range;
 use triomphe::Arc;
 
 use super::Tree;
-use super::branch::{Floor, MAX_CHILDREN, Node};
+use super::branch::{MAX_CHILDREN, Node};
+use super::floor::Floor;
 use super::leaf::{self, Leaf};
 use crate::value::Malformed;
 

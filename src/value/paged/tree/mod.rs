@@ -4,6 +4,7 @@
 
 mod branch;
 mod builder;
+mod floor;
 mod leaf;
 #[cfg(test)]
 mod tests;
