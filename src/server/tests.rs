@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-use super::{Server, listener};
+use super::{IoThreads, Server, listener};
 use crate::config::Config;
 use crate::disk::sim::SimDisk;
 use crate::resp::encode;
