@@ -65,12 +65,12 @@ pub async fn return_unused(server: Arc<Server>) {
     loop {
         sleep(CHECK_INTERVAL).await;
         if Usage::of(&server).is_some_and(Usage::is_wasteful) {
-            release_free_pages().await;
+            release_free_pages();
         }
         let Some(usage) = Usage::of(&server) else { continue };
         if usage.is_wasteful() && usage.has_worsened_since(settled) {
             compact(&server).await;
-            release_free_pages().await;
+            release_free_pages();
             settled = Usage::of(&server).unwrap_or(usage);
         }
         settled.spare_bytes = settled.spare_bytes.min(usage.spare_bytes);
@@ -89,15 +89,15 @@ async fn compact(server: &Server) {
     }
 }
 
-/// Otherwise only whole huge pages go back, and a few survivors can keep every one of those.
-async fn release_free_pages() {
+/// Only the thread that owns a page can find it free, and after a large deletion that takes long.
+/// So this thread first hands its clients to another.
+fn release_free_pages() {
     const MIN_SIZE: mimalloc::sys::mi_option_t = mimalloc::sys::mi_option_arena_purge_min_size;
-    mimalloc::collect(false);
-    let release = || {
+    tokio::task::block_in_place(|| {
         let usual_kb = mimalloc::option_get(MIN_SIZE);
+        // Otherwise only whole huge pages go back, and a few survivors can keep every one of those.
         mimalloc::option_set(MIN_SIZE, 64);
         mimalloc::collect(true);
         mimalloc::option_set(MIN_SIZE, usual_kb);
-    };
-    let _ = tokio::task::spawn_blocking(release).await;
+    });
 }
