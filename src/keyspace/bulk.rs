@@ -25,13 +25,15 @@ pub struct DuplicateKey(pub Vec<u8>);
 
 impl Staging {
     pub fn new(keyspace: &Keyspace) -> Self {
-        let entries = (0..keyspace.databases()).map(|_| Vec::new()).collect();
-        Self { hasher: keyspace.hasher.clone(), entries }
+        Self { hasher: keyspace.hasher.clone(), entries: Vec::new() }
     }
 
     /// `db` must be one of the keyspace's.
     #[inline]
     pub fn add(&mut self, db: usize, key: &[u8], contents: Contents, deadline_ms: Option<u64>) {
+        if db >= self.entries.len() {
+            self.entries.resize_with(db + 1, Vec::new);
+        }
         let partitions = &mut self.entries[db];
         if partitions.is_empty() {
             partitions.resize_with(PARTITIONS, Vec::new);

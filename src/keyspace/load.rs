@@ -54,6 +54,8 @@ impl PartitionLoader {
 impl Keyspace {
     /// Swaps some partitions of every database with `other`, which has the same hasher.
     pub fn exchange_partitions(&mut self, other: &mut Self, moves: impl Fn(usize) -> bool) {
+        self.reach(other.tables.len() - 1);
+        other.reach(self.tables.len() - 1);
         for (own, other) in self.tables.iter_mut().zip(&mut other.tables) {
             if own.partitions.is_empty() && other.partitions.is_empty() {
                 continue;
@@ -66,6 +68,7 @@ impl Keyspace {
 
     /// Puts a loaded partition in its place, in a new keyspace with the loader's hasher.
     pub fn install(&mut self, loaded: PartitionLoader) {
+        self.reach(loaded.db);
         self.tables[loaded.db].change(loaded.index, |partition| *partition = loaded.partition);
     }
 }

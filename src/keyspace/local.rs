@@ -33,6 +33,7 @@ impl Keyspace {
     pub fn replace_data(&mut self, mut other: Self) {
         assert!(self.capture.is_none(), "no snapshot runs during a full sync");
         (0..self.databases()).for_each(|db| self.flush(db));
+        other.reach(self.databases - 1);
         std::mem::swap(&mut self.tables, &mut other.tables);
         self.hasher = other.hasher;
         self.start_idle_time(self.now_ms);
@@ -57,7 +58,7 @@ impl Keyspace {
             }
             let (due_ms, db, key) = deadlines.pop_first().expect("there is a first");
             sweep.examined += 1;
-            self.selected = (db as usize).min(self.databases() - 1);
+            self.select((db as usize).min(self.databases - 1));
             if self.timed_due_ms(&key) == Some(due_ms) {
                 self.reap(&key);
                 self.note_local_write(&key);

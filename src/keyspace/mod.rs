@@ -54,7 +54,9 @@ pub struct WrongType;
 pub type Garbage = Box<dyn Send>;
 
 pub struct Keyspace {
+    /// Reaches the highest database that was used, since a tool allows for 65,536 of them.
     tables: Vec<table::Table>,
+    databases: usize,
     libraries: Libraries,
     selected: usize,
     hasher: KeyHasher,
@@ -94,7 +96,8 @@ pub struct Stats {
 impl Keyspace {
     pub fn new(databases: usize, hasher: KeyHasher) -> Self {
         Self {
-            tables: (0..databases).map(|_| table::Table::default()).collect(),
+            tables: vec![table::Table::default()],
+            databases,
             libraries: Libraries::default(),
             selected: 0,
             hasher,
@@ -117,7 +120,20 @@ impl Keyspace {
     }
 
     pub fn databases(&self) -> usize {
-        self.tables.len()
+        self.databases
+    }
+
+    /// Makes sure that `db` has a table.
+    #[inline]
+    fn reach(&mut self, db: usize) {
+        if db >= self.tables.len() {
+            self.add_tables(db + 1);
+        }
+    }
+
+    #[cold]
+    fn add_tables(&mut self, count: usize) {
+        self.tables.resize_with(count.min(self.databases), Default::default);
     }
 
     pub fn hasher(&self) -> &KeyHasher {
@@ -127,6 +143,7 @@ impl Keyspace {
     /// Picks the database that the other methods work on. `db` must be below `databases`.
     #[inline]
     pub fn select(&mut self, db: usize) {
+        self.reach(db);
         self.selected = db;
     }
 
@@ -258,7 +275,7 @@ impl Keyspace {
         self.table().find(self.hasher.hash(key), key).map(|(_, entry)| entry.value())
     }
 
-    /// Each database's totals. They may count writes that are not durable yet.
+    /// The totals of each database, up to the last that was used. They may count writes that are not durable yet.
     pub fn totals(&self) -> impl Iterator<Item = Totals> {
         self.tables.iter().map(table::Table::totals)
     }

@@ -175,6 +175,7 @@ impl Keyspace {
 
     /// Deletes every key of `db`.
     pub fn flush(&mut self, db: usize) {
+        self.reach(db);
         self.replacing_all_of(db, &[db]);
         let table = mem::take(&mut self.tables[db]);
         self.stats.changes += table.totals().keys as u64;
@@ -187,6 +188,7 @@ impl Keyspace {
 
     pub fn swap(&mut self, first: usize, second: usize) {
         if first != second {
+            self.reach(first.max(second));
             self.replacing_all_of(first, &[first, second]);
             self.replacing_all_of(second, &[first, second]);
             self.tables.swap(first, second);
