@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -161,6 +161,9 @@ pub fn with_progress<R>(label: &'static str, work: impl FnOnce(&Progress) -> R) 
     const BAR: &str = "{msg} {wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left";
     const SPINNER: &str = "{msg} {spinner} {decimal_bytes}, {decimal_bytes_per_sec}";
     let (progress, (running, ended)) = (&Progress::default(), mpsc::channel::<()>());
+    if !io::stderr().is_terminal() {
+        return work(progress);
+    }
     std::thread::scope(|scope| {
         scope.spawn(move || {
             let bar = ProgressBar::no_length().with_message(label);

@@ -242,6 +242,15 @@ impl Mapped {
         self.mapping.unload();
     }
 
+    /// For a finished file. A copy of a small one costs less than asking the kernel at each read.
+    pub fn copied_if_small(self) -> Self {
+        const SMALL_BYTES: usize = 256 << 10;
+        // Each part of a file that cannot be read whole fails when its turn comes.
+        let whole = (self.len() <= SMALL_BYTES).then(|| self.read(0, SMALL_BYTES));
+        let Some(Ok(bytes)) = whole else { return self };
+        Self { mapping: Box::new(bytes.to_vec()), path: self.path }
+    }
+
     /// As much of the range as the file has.
     pub fn read(&self, at: usize, len: usize) -> Result<&[u8], DiskError> {
         let rest = self.mapping.bytes().get(at..).unwrap_or_default();

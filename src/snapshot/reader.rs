@@ -76,7 +76,7 @@ impl Snapshot {
         {
             return Err(ReadError::damaged(&file.path, footer_at, "the index is impossible"));
         }
-        Ok(Self { summary, runs, file })
+        Ok(Self { summary, runs, file: file.copied_if_small() })
     }
 
     /// Lets the file, which is `draft`, be published with another summary after the one it has.

@@ -118,7 +118,7 @@ pub(super) fn read_keyspace(
     const KEYS_PER_STEP: usize = 1024;
     keyspace.set_time(0, false);
     read_libraries(keyspace.libraries(), sink)?;
-    for db in 0..keyspace.databases() {
+    for db in 0..keyspace.totals().count() {
         keyspace.select(db);
         let (mut cursor, mut entries) = (0, Vec::new());
         loop {

@@ -50,6 +50,8 @@ pub struct Follower<'a, 'b> {
     /// Whether the record has changed since a batch last stored it.
     has_moved: bool,
     is_in_step: bool,
+    /// The last step found nothing to do, so the next waits for something to come.
+    is_idle: bool,
 }
 
 impl<'a, 'b> Follower<'a, 'b> {
@@ -89,6 +91,7 @@ impl<'a, 'b> Follower<'a, 'b> {
             next_round_at: now,
             has_moved: false,
             is_in_step: false,
+            is_idle: false,
         })
     }
 
@@ -129,6 +132,7 @@ impl<'a, 'b> Follower<'a, 'b> {
     pub fn catch_up(&mut self) -> Result<bool, TransferError> {
         let start = Instant::now();
         self.poll()?;
+        self.is_idle = false;
         let (mut closest, mut closer_at) = ((u64::MAX, usize::MAX), start);
         while !(self.is_settled() && self.reached >= Some(start)) {
             self.step()?;
@@ -186,6 +190,9 @@ impl<'a, 'b> Follower<'a, 'b> {
     }
 
     fn step(&mut self) -> Result<(), TransferError> {
+        if self.is_idle {
+            std::thread::park_timeout(POLL / 5);
+        }
         let (mut is_busy, writes) = (false, self.shared.writes);
         for shard in &mut self.shards {
             is_busy |= shard.pump(&mut self.shared)?;
@@ -208,9 +215,7 @@ impl<'a, 'b> Follower<'a, 'b> {
             is_busy |= self.start_round()?;
         }
         self.report()?;
-        if !is_busy {
-            std::thread::park_timeout(POLL / 5);
-        }
+        self.is_idle = !is_busy;
         Ok(())
     }
 
