@@ -1,6 +1,7 @@
 //! Questions that both a source and a target are asked.
 
 use crate::transfer::client::{Client, ClientError, Response};
+pub use crate::transfer::key_counts;
 use crate::transfer::{Link, TransferError, info_field};
 
 /// A walk by `SCAN`, `SSCAN` or `HSCAN`.
@@ -73,13 +74,4 @@ pub fn offset_in(reply: Response) -> Result<u64, ClientError> {
 
 pub fn offset(link: &mut Link) -> Result<u64, TransferError> {
     link.run(async |client| offset_in(client.call(&["INFO", "replication"]).await?))
-}
-
-/// The databases that hold keys, each with their number.
-pub fn key_counts(link: &mut Link) -> Result<Vec<(usize, u64)>, TransferError> {
-    let parse = |line: &str| {
-        let (db, rest) = line.strip_prefix("db")?.split_once(":keys=")?;
-        Some((db.parse::<u16>().ok()?.into(), rest.split(',').next()?.parse().ok()?))
-    };
-    Ok(link.info("keyspace")?.lines().filter_map(parse).collect())
 }

@@ -13,7 +13,6 @@ use ahash::RandomState;
 use serde::{Deserialize, Serialize};
 
 use super::ask::{self, Scan};
-use crate::interop::Dialect;
 use crate::transfer::client::Response;
 use crate::transfer::deadlines::{self, Life};
 use crate::transfer::{LiveServer, TransferError, now_ms};
@@ -186,18 +185,15 @@ impl Deadlines {
             names.iter().map(Vec::as_slice).filter(|name| this.may_expire(name, on)).collect()
         };
         let (hashes, names) = (timed(self, On::Field), timed(self, On::Key));
-        let tells_absolute = server.dialects.general != Dialect::Redis62;
+        let dialect = server.dialects.general;
         let (are_hashes, lives) = server.reader(db)?.run(async |client| {
             let mut are_hashes = Vec::new();
             hashes.iter().for_each(|name| client.queue(&[b"TYPE", *name]));
             for _ in &hashes {
                 are_hashes.push(client.receive().await? == Response::Status("hash".into()));
             }
-            if !tells_absolute {
-                return Ok((are_hashes, deadlines::ask_relative(client, &names).await?));
-            }
-            deadlines::queue_absolute(client, &names);
-            Ok((are_hashes, deadlines::receive_absolute(client, names.len()).await?))
+            deadlines::queue(client, dialect, &names);
+            Ok((are_hashes, deadlines::receive(client, dialect, &names).await?))
         })?;
         let hashes: Vec<_> =
             hashes.iter().zip(are_hashes).filter(|it| it.1).map(|it| *it.0).collect();

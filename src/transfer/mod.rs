@@ -51,7 +51,7 @@ pub use new_folder::FolderDraft;
 pub use output::Output;
 pub use passage::{Counts, Passage, Passed};
 pub use repeats::{RepeatFinder, Repeats};
-pub use server::{KeyReader, Server, deadlines};
+pub use server::{KeyReader, Server, deadlines, key_counts};
 pub use server_url::ServerUrl;
 pub use source::Source;
 pub use spill::{Records, Spill};

@@ -86,6 +86,24 @@ fn a_server_that_forbids_all_but_the_plainest_commands_is_read() {
     assert!(text.contains("refuses MEMORY USAGE"), "{text}");
 }
 
+#[test]
+fn redis_8_is_asked_about_each_string_only_while_one_is_large_or_has_a_deadline() {
+    let [redis, ours] = [Program::Redis, Program::Perdure].map(|it| Launch::new(it).start());
+    let (mut client, both) = (redis.client(), format!("{} {} --lag 0", url(&redis), url(&ours)));
+    let mut commands_after = |writes: &[String]| {
+        ours.client().pipeline(writes);
+        client.pipeline(writes);
+        client.ok("CONFIG RESETSTAT");
+        assert_equal(&ours.home(), &both);
+        let stats = client.ok("INFO commandstats").text();
+        ["memory|usage", "pexpiretime", "getrange"].map(|it| stats.contains(&format!("_{it}:")))
+    };
+    let small: Vec<_> = (0..3_000).map(|n| format!("SET key:{n} {n}")).collect();
+    assert_eq!(commands_after(&small), [false, false, false]);
+    assert_eq!(commands_after(&["PEXPIREAT key:7 4102444800000".into()]), [false, true, false]);
+    assert_eq!(commands_after(&["SETRANGE key:8 3000000 x".into()]), [true, true, true]);
+}
+
 pub fn cluster_of_three() -> [Server; 3] {
     let nodes = ["0 4999", "5000 9999", "10000 16383"].map(|slots| {
         let bus_port = spare_port().to_string();

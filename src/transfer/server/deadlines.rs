@@ -1,5 +1,6 @@
 //! Asks for the exact deadlines of keys, also of a server that only tells the time left.
 
+use crate::interop::Dialect;
 use crate::transfer::client::{Client, ClientError};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,20 +20,30 @@ impl Life {
     }
 }
 
-pub fn queue_absolute(client: &mut Client, names: &[&[u8]]) {
-    names.iter().for_each(|name| client.queue(&[b"PEXPIRETIME", *name]));
+/// Asks what can be asked ahead of `receive`.
+pub fn queue(client: &mut Client, dialect: Dialect, names: &[&[u8]]) {
+    if dialect != Dialect::Redis62 {
+        names.iter().for_each(|name| client.queue(&[b"PEXPIRETIME", *name]));
+    }
 }
 
-pub async fn receive_absolute(client: &mut Client, count: usize) -> Result<Vec<Life>, ClientError> {
-    let mut lives = Vec::with_capacity(count);
-    for _ in 0..count {
+pub async fn receive(
+    client: &mut Client,
+    dialect: Dialect,
+    names: &[&[u8]],
+) -> Result<Vec<Life>, ClientError> {
+    if dialect == Dialect::Redis62 {
+        return ask_relative(client, names).await;
+    }
+    let mut lives = Vec::with_capacity(names.len());
+    for _ in names {
         lives.push(Life::of(client.receive_integer().await?, 0));
     }
     Ok(lives)
 }
 
 /// A `PTTL` between two `TIME`s of the same millisecond is exact. The others are asked again.
-pub async fn ask_relative(client: &mut Client, names: &[&[u8]]) -> Result<Vec<Life>, ClientError> {
+async fn ask_relative(client: &mut Client, names: &[&[u8]]) -> Result<Vec<Life>, ClientError> {
     const KEYS_PER_TIME: usize = 32;
     const MAX_ROUNDS: usize = 200;
     let mut lives = vec![Life::Gone; names.len()];

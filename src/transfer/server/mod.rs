@@ -4,8 +4,10 @@
 //! - It is no snapshot: each key is as it was when its turn came. A key that exists from the start
 //!   of a read to its end is handed out exactly once, and no other key twice.
 
+mod census;
 mod cluster;
 pub mod deadlines;
+mod haul;
 mod node;
 mod pieces;
 mod reader;
@@ -13,6 +15,7 @@ mod reader;
 use std::fmt;
 use std::path::Path;
 
+pub use census::key_counts;
 use cluster::Slots;
 pub use reader::KeyReader;
 pub(super) use reader::libraries_of;

@@ -1,17 +1,17 @@
 //! Reads keys by name from one server, in a few round trips for thousands of them.
 //!
-//! Sizes are asked first, so that neither end has to hold more than a few megabytes of replies.
+//! Sizes are asked first, so that neither end has to hold more than a few megabytes of replies. Where
+//! the server counts its strings by size and all are small, they need no asking one by one.
 
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::Server;
 use super::cluster::SLOTS_MOVED;
-use super::deadlines::{self, Life};
-use super::pieces::Pieces;
+use super::deadlines::Life;
+use super::haul::{Haul, Held, Round};
+use super::{Server, census};
 use crate::config::Encodings;
 use crate::interop::dump::{self, PayloadError};
-use crate::interop::{Decoder, Dialect, Needs};
+use crate::interop::{Decoder, Dialect};
 use crate::transfer::client::{Client, ClientError, Part};
 use crate::transfer::{Item, Key, Link, ServerUrl, Sink, Subject, TransferError};
 use crate::value::string::{MAX_PACKED_BYTES, Str};
@@ -31,50 +31,22 @@ pub struct Node {
     pub link: Link,
     last_woken: Instant,
     db: usize,
-    pub abilities: Abilities,
+    pub tells_sizes: bool,
+    may_count_strings: bool,
     haul: Haul,
     decoder: Decoder,
 }
 
-pub struct Abilities {
-    pub tells_sizes: bool,
-    /// `MGET` costs a server a tenth of what `DUMP` does, but a cluster takes it only within a slot.
-    takes_mget: bool,
-    tells_absolute_deadlines: bool,
-    has_field_deadlines: bool,
-}
-
-/// What was read of some keys.
-#[derive(Default)]
-struct Haul {
-    bytes: Vec<u8>,
-    values: Vec<Held>,
-    lives: Vec<Life>,
-}
-
-enum Held {
-    Nothing,
-    Text(Range<usize>),
-    Payload(Range<usize>),
-    Built(Value),
-}
-
 impl Node {
     pub fn connect(url: &ServerUrl, server: &Server) -> Result<Self, TransferError> {
-        let dialect = server.dialects.general;
-        let abilities = Abilities {
-            tells_sizes: true,
-            takes_mget: !server.is_cluster,
-            tells_absolute_deadlines: dialect != Dialect::Redis62,
-            has_field_deadlines: dialect.check(Needs::FIELD_DEADLINES).is_ok(),
-        };
         Ok(Self {
             url: url.clone(),
             link: open(url)?,
             last_woken: Instant::now(),
             db: 0,
-            abilities,
-            haul: Haul::default(),
+            tells_sizes: true,
+            may_count_strings: server.dialects.general == Dialect::Redis8,
+            haul: Haul::new(server),
             decoder: Decoder::new(&Encodings::default()),
         })
     }
@@ -108,26 +80,63 @@ impl Node {
 
     /// Hands `sink` those of the keys that exist, and returns about how many bytes they took.
     pub fn read(&mut self, names: &[&[u8]], sink: &mut dyn Sink) -> Result<u64, TransferError> {
-        let sizes = self.link.run(async |client| self.abilities.sizes(client, names).await)?;
+        let Some(at_once) = self.strings_at_once()? else {
+            return self.read_by_size(names, Round::Small, sink);
+        };
+        let (mut others, mut bytes) = (Vec::new(), 0u64);
+        for names in names.chunks(at_once) {
+            self.fetch(names, Round::Strings)?;
+            let found = names.iter().zip(&self.haul.values);
+            others.extend(found.filter(|it| matches!(it.1, Held::Nothing)).map(|it| *it.0));
+            bytes += self.haul.bytes.len() as u64;
+            self.hand_out(names, sink)?;
+        }
+        self.wake()?;
+        Ok(bytes.saturating_add(self.read_by_size(&others, Round::Others, sink)?))
+    }
+
+    /// How many strings can be asked for without knowing the size of each, if that is worth it.
+    fn strings_at_once(&mut self) -> Result<Option<usize>, TransferError> {
+        const MIN_KEYS: usize = 100;
+        if !(self.may_count_strings && self.haul.takes_mget) {
+            return Ok(None);
+        }
+        // The count takes each string for up to twice its size.
+        let count = census::strings_within(&self.link.info("keysizes")?, self.db, 2 * ROUND_BYTES);
+        Ok(count.filter(|&count| count >= MIN_KEYS))
+    }
+
+    /// `small` is the round for those that are not large.
+    fn read_by_size(
+        &mut self,
+        names: &[&[u8]],
+        small: Round,
+        sink: &mut dyn Sink,
+    ) -> Result<u64, TransferError> {
+        let sizes =
+            self.link.run(async |client| sizes(client, names, &mut self.tells_sizes).await)?;
         let mut start = 0;
         while start < names.len() {
             let (mut end, mut bytes) = (start + 1, sizes[start]);
             while sizes.get(end).is_some_and(|&next| bytes.saturating_add(next) <= ROUND_BYTES) {
                 (end, bytes) = (end + 1, bytes + sizes[end]);
             }
-            self.wake()?;
-            let (names, haul) = (&names[start..end], &mut self.haul);
-            self.link.run(async |client| {
-                haul.fetch(client, &mut self.abilities, names, bytes).await.map_err(explained)
-            })?;
-            self.hand_out(names, sink)?;
+            let round = if bytes > LARGE_BYTES { Round::Large(bytes) } else { small };
+            self.fetch(&names[start..end], round)?;
+            self.hand_out(&names[start..end], sink)?;
             start = end;
         }
         Ok(sizes.iter().fold(0, |sum, &bytes| sum.saturating_add(bytes as u64)))
     }
 
+    fn fetch(&mut self, names: &[&[u8]], round: Round) -> Result<(), TransferError> {
+        self.wake()?;
+        let Self { link, haul, db, .. } = self;
+        link.run(async |client| haul.fetch(client, *db, names, round).await.map_err(explained))
+    }
+
     fn hand_out(&mut self, names: &[&[u8]], sink: &mut dyn Sink) -> Result<(), TransferError> {
-        let (Haul { bytes, values, lives }, db) = (&mut self.haul, self.db);
+        let (Haul { bytes, values, lives, .. }, db) = (&mut self.haul, self.db);
         for ((&name, held), life) in names.iter().zip(values.drain(..)).zip(lives.drain(..)) {
             let Life::Until(deadline_ms) = life else { continue };
             let mut put =
@@ -167,97 +176,26 @@ fn open(url: &ServerUrl) -> Result<Link, TransferError> {
     link.run(async |client| client.receive().await).map(|_| link)
 }
 
-impl Abilities {
-    /// A key that does not exist has size 0.
-    async fn sizes(
-        &mut self,
-        client: &mut Client,
-        names: &[&[u8]],
-    ) -> Result<Vec<usize>, ClientError> {
-        let mut sizes = vec![ASSUMED_BYTES; names.len()];
-        if self.tells_sizes {
-            names.iter().for_each(|name| client.queue(&[&b"MEMORY"[..], b"USAGE", name]));
-            for size in &mut sizes {
-                match client.receive_part().await? {
-                    Part::Integer(bytes @ 0..) => *size = bytes as usize,
-                    Part::Null => *size = 0,
-                    // Any other error comes again when the value is asked for.
-                    Part::Error(text) => self.tells_sizes &= !is_forbidding(text),
-                    _ => return Err(ClientError::Protocol("MEMORY USAGE has no such reply")),
-                }
+/// A key that does not exist has size 0. Clears `tells_sizes` if the server does not.
+async fn sizes(
+    client: &mut Client,
+    names: &[&[u8]],
+    tells_sizes: &mut bool,
+) -> Result<Vec<usize>, ClientError> {
+    let mut sizes = vec![ASSUMED_BYTES; names.len()];
+    if *tells_sizes {
+        names.iter().for_each(|name| client.queue(&[&b"MEMORY"[..], b"USAGE", name]));
+        for size in &mut sizes {
+            match client.receive_part().await? {
+                Part::Integer(bytes @ 0..) => *size = bytes as usize,
+                Part::Null => *size = 0,
+                // Any other error comes again when the value is asked for.
+                Part::Error(text) => *tells_sizes &= !is_forbidding(text),
+                _ => return Err(ClientError::Protocol("MEMORY USAGE has no such reply")),
             }
         }
-        Ok(sizes)
     }
-}
-
-impl Haul {
-    /// `bytes` is about the size of all the values. A large one comes alone.
-    async fn fetch(
-        &mut self,
-        client: &mut Client,
-        abilities: &mut Abilities,
-        names: &[&[u8]],
-        bytes: usize,
-    ) -> Result<(), ClientError> {
-        self.values.clear();
-        self.values.resize_with(names.len(), || Held::Nothing);
-        if bytes > LARGE_BYTES {
-            let has_field_deadlines = abilities.has_field_deadlines;
-            let pieces = Pieces { client, name: names[0], bytes, has_field_deadlines };
-            self.values[0] = pieces.read().await?.map_or(Held::Nothing, Held::Built);
-        } else if abilities.takes_mget {
-            abilities.takes_mget = self.fetch_strings(client, names).await?;
-        }
-        for (name, _) in names.iter().zip(&self.values).filter(|it| matches!(it.1, Held::Nothing)) {
-            client.queue(&[b"DUMP", *name]);
-        }
-        if abilities.tells_absolute_deadlines {
-            deadlines::queue_absolute(client, names);
-        }
-        for held in self.values.iter_mut().filter(|held| matches!(held, Held::Nothing)) {
-            *held = keep(&mut self.bytes, client.receive_part().await?, Held::Payload)?;
-        }
-        self.lives = match abilities.tells_absolute_deadlines {
-            true => deadlines::receive_absolute(client, names.len()).await?,
-            false => deadlines::ask_relative(client, names).await?,
-        };
-        Ok(())
-    }
-
-    /// Tells whether the server takes `MGET`, which passes over keys of other types.
-    async fn fetch_strings(
-        &mut self,
-        client: &mut Client,
-        names: &[&[u8]],
-    ) -> Result<bool, ClientError> {
-        client.queue(&[&[&b"MGET"[..]], names].concat());
-        match client.receive_part().await? {
-            Part::Array(len) if len == names.len() => {}
-            Part::Error(_) => return Ok(false),
-            _ => return Err(ClientError::Protocol("MGET has no such reply")),
-        }
-        for held in &mut self.values {
-            *held = keep(&mut self.bytes, client.receive_part().await?, Held::Text)?;
-        }
-        Ok(true)
-    }
-}
-
-#[inline]
-fn keep(
-    bytes: &mut Vec<u8>,
-    reply: Part<'_>,
-    held_as: fn(Range<usize>) -> Held,
-) -> Result<Held, ClientError> {
-    match reply {
-        Part::Bulk(value) => {
-            bytes.extend_from_slice(value);
-            Ok(held_as(bytes.len() - value.len()..bytes.len()))
-        }
-        Part::Null => Ok(Held::Nothing),
-        other => Err(other.unexpected()),
-    }
+    Ok(sizes)
 }
 
 /// Whether an error says that the command is unknown or not allowed.

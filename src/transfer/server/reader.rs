@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Server;
 use super::node::Node;
+use super::{Server, key_counts};
 use crate::interop::{Needs, dump};
 use crate::transfer::client::{Client, ClientError, Response};
 use crate::transfer::{Filter, Item, Progress, Records, Sink, Spill, TransferError};
@@ -87,7 +87,7 @@ impl<'a> KeyReader<'a> {
 
     /// What its user should know.
     pub fn notes(&self) -> Vec<String> {
-        let blind = self.nodes.iter().filter(|node| !node.abilities.tells_sizes);
+        let blind = self.nodes.iter().filter(|node| !node.tells_sizes);
         let note = |node: &Node| {
             format!("{} refuses MEMORY USAGE, so large values were read in one piece.", node.link)
         };
@@ -96,12 +96,10 @@ impl<'a> KeyReader<'a> {
 
     /// Those that hold keys.
     fn databases(&mut self) -> Result<BTreeSet<usize>, TransferError> {
-        let number = |line: &str| line.strip_prefix("db")?.split_once(':')?.0.parse::<u16>().ok();
         // A server that fails to list its databases must not pass for an empty one.
         let mut databases = BTreeSet::from([0]);
         for node in &mut self.nodes {
-            databases
-                .extend(node.wake()?.info("keyspace")?.lines().filter_map(number).map(usize::from));
+            databases.extend(key_counts(node.wake()?)?.into_iter().map(|(db, _)| db));
         }
         Ok(databases)
     }
