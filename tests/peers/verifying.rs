@@ -89,7 +89,7 @@ fn a_server_that_forbids_all_but_the_plainest_commands_is_read() {
 #[test]
 fn redis_8_is_asked_about_each_string_only_while_one_is_large_or_has_a_deadline() {
     let [redis, ours] = [Program::Redis, Program::Perdure].map(|it| Launch::new(it).start());
-    let (mut client, both) = (redis.client(), format!("{} {} --lag 0", url(&redis), url(&ours)));
+    let (mut client, both) = (redis.client(), format!("{} {} --lag 0", redis.url(), ours.url()));
     let mut commands_after = |writes: &[String]| {
         ours.client().pipeline(writes);
         client.pipeline(writes);
