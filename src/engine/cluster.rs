@@ -28,7 +28,7 @@ pub const COMMANDS: &[Command] = &[
             Command::control("cluster|nodes", 2, nodes),
             Command::control("cluster|shards", 2, shards),
             Command::control("cluster|slots", 2, slots),
-            Command::control("cluster|help", 2, |call, _| call.help_from_catalogue()),
+            Command::help("cluster|help"),
         ],
     ),
 ];

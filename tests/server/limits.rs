@@ -92,7 +92,16 @@ fn a_size_in_a_request_is_refused_before_anything_is_allocated() {
 fn a_pattern_has_a_longest_length() {
     let (server, mut client) = connected();
     client.ok("SADD set a");
-    for command in ["KEYS", "SCAN 0 MATCH", "SSCAN set 0 MATCH", "PUBSUB CHANNELS", "PSUBSCRIBE"] {
+    for command in [
+        "KEYS",
+        "SCAN 0 MATCH",
+        "SSCAN set 0 MATCH",
+        "PUBSUB CHANNELS",
+        "PSUBSCRIBE",
+        "CONFIG GET",
+        "FUNCTION LIST LIBRARYNAME",
+        "COMMAND LIST FILTERBY PATTERN",
+    ] {
         let longest = format!("{command} *{}", "a".repeat(8191));
         assert_refused(&mut client, &format!("{longest}b"), "longer than 8192 bytes");
         server.client().ok(&longest);

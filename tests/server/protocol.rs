@@ -68,6 +68,21 @@ fn a_wrong_command_gets_an_error_and_keeps_the_connection() {
 }
 
 #[test]
+fn help_gives_each_subcommand_with_its_arguments() {
+    let (_server, mut client) = connected();
+    let mut lines =
+        |request: &str| -> Vec<_> { client.ok(request).items().iter().map(Reply::text).collect() };
+    for name in lines("COMMAND LIST FILTERBY PATTERN *|*") {
+        let (container, subcommand) = name.split_once('|').unwrap();
+        let help = lines(&format!("{container} HELP"));
+        let names =
+            |line: &String| line.split(' ').next().unwrap().eq_ignore_ascii_case(subcommand);
+        assert!(help.iter().any(names), "{name}: {help:?}");
+    }
+    assert!(lines("XINFO HELP").contains(&"STREAM key [FULL [COUNT count]]".into()));
+}
+
+#[test]
 fn requests_may_be_split_at_any_byte() {
     let (_server, mut client) = connected();
     let mut requests = Vec::new();

@@ -25,7 +25,7 @@ pub const COMMANDS: &[Command] = &[Command::container(
         Command::control("acl|setuser", -3, setuser),
         Command::control("acl|users", 2, users),
         Command::control("acl|whoami", 2, whoami),
-        Command::control("acl|help", 2, |call, _| call.help_from_catalogue()),
+        Command::help("acl|help"),
     ],
 )];
 

@@ -1,6 +1,7 @@
 //! Reads the arguments that many commands share, with Redis's errors.
 
 mod draw;
+mod keys;
 mod positions;
 mod scan;
 mod time;
@@ -8,11 +9,12 @@ mod time;
 use std::ops::RangeInclusive;
 
 pub use draw::{check_draw, draw, draw_of_pairs};
+pub use keys::{after_keywords, source_and_destination};
 pub use positions::{MultiPop, cardinality_limit, index_range, key_count};
 pub use scan::{Scan, ScanOf, pattern};
 pub use time::{Condition, TimeUnit, invalid_expire_time, timeout_ms, timeout_seconds};
 
-use super::Error;
+use super::{Args, Error};
 use crate::resp::float::parse_f64;
 use crate::resp::number::parse_i64;
 
@@ -26,6 +28,24 @@ pub fn integer_in(arg: &[u8], range: RangeInclusive<i64>) -> Result<i64, Error> 
     let (value, min, max) = (integer(arg)?, range.start(), range.end());
     let error = || format!("ERR value is out of range, value must between {min} and {max}");
     if range.contains(&value) { Ok(value) } else { Err(Error::formatted(error())) }
+}
+
+/// An integer, with `error` for one that `T` cannot hold.
+#[inline]
+pub fn integer_as<T: TryFrom<i64>>(arg: &[u8], error: &'static str) -> Result<T, Error> {
+    integer(arg)?.try_into().map_err(|_| Error::new(error))
+}
+
+/// An integer, with `default` in place of a negative one.
+#[inline]
+pub fn count_or(arg: &[u8], default: usize) -> Result<usize, Error> {
+    Ok(integer(arg)?.try_into().unwrap_or(default))
+}
+
+/// For the limits where 0 means none.
+#[inline]
+pub fn unlimited_if_zero(limit: usize) -> usize {
+    if limit == 0 { usize::MAX } else { limit }
 }
 
 /// An integer of at least `min`; anything else gets `error`.
@@ -48,6 +68,14 @@ pub fn database(arg: &[u8], databases: usize) -> Result<usize, Error> {
     db.filter(|&db| db < databases).ok_or(Error::new("ERR DB index is out of range"))
 }
 
+/// Whether these are valid options of a FLUSH. Memory is freed in the background with either.
+pub fn is_flush_mode(options: Args) -> bool {
+    match options {
+        [mode] => matches!(Keyword::new(mode).as_str(), "SYNC" | "ASYNC"),
+        _ => options.is_empty(),
+    }
+}
+
 /// An argument in upper case, to be matched: `match Keyword::new(arg).as_str() { "NX" => ... }`.
 pub struct Keyword([u8; 24], usize);
 
@@ -56,8 +84,7 @@ impl Keyword {
     pub fn new(arg: &[u8]) -> Self {
         let mut letters = [0; 24];
         let Some(used) = letters.get_mut(..arg.len()) else { return Self(letters, 0) };
-        used.copy_from_slice(arg);
-        letters.make_ascii_uppercase();
+        used.iter_mut().zip(arg).for_each(|(letter, byte)| *letter = byte.to_ascii_uppercase());
         Self(letters, arg.len())
     }
 
@@ -75,6 +102,15 @@ impl<'a> Options<'a> {
     #[inline]
     pub fn keyword(&mut self) -> Option<Keyword> {
         self.0.split_off_first().map(|arg| Keyword::new(arg))
+    }
+
+    /// Tells whether there is another option, and refuses it unless it is `keyword`.
+    #[inline]
+    pub fn next_is(&mut self, keyword: &str) -> Result<bool, Error> {
+        match self.0.split_off_first() {
+            Some(arg) if !arg.eq_ignore_ascii_case(keyword.as_bytes()) => Err(Error::SYNTAX),
+            arg => Ok(arg.is_some()),
+        }
     }
 
     /// The argument that a keyword takes; a syntax error if there is none.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Options, at_least};
+use super::{Options, at_least, unlimited_if_zero};
 use crate::engine::{Args, Error};
 
 /// The existing indexes from `start` to `stop` inclusive, where -1 is the last of `len`.
@@ -21,13 +21,10 @@ pub fn key_count(arg: &[u8]) -> Result<usize, Error> {
 /// The `[LIMIT limit]` of SINTERCARD and ZINTERCARD, where 0 is no limit.
 pub fn cardinality_limit(mut options: Options) -> Result<usize, Error> {
     let mut limit = 0;
-    while let Some(keyword) = options.keyword() {
-        if keyword.as_str() != "LIMIT" {
-            return Err(Error::SYNTAX);
-        }
+    while options.next_is("LIMIT")? {
         limit = at_least(options.value()?, 0, Error::new("ERR LIMIT can't be negative"))?;
     }
-    Ok(if limit == 0 { usize::MAX } else { limit })
+    Ok(unlimited_if_zero(limit))
 }
 
 /// `numkeys key ... end [COUNT count]`

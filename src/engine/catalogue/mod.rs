@@ -3,6 +3,7 @@
 //! A command without a line counts as @admin and as reading and writing its keys, so that an
 //! omission grants nothing.
 
+mod help;
 mod key_use;
 #[cfg(test)]
 mod manual;

@@ -60,14 +60,12 @@ fn restore_options(options: Args) -> Result<RestoreOptions, Error> {
             "REPLACE" => parsed.replace = true,
             "ABSTTL" => parsed.is_absolute = true,
             "IDLETIME" if parsed.frequency.is_none() => {
-                let invalid = |_| Error::new("ERR Invalid IDLETIME value, must be >= 0");
-                parsed.idle_seconds =
-                    Some(args::integer(options.value()?)?.try_into().map_err(invalid)?);
+                let invalid = "ERR Invalid IDLETIME value, must be >= 0";
+                parsed.idle_seconds = Some(args::integer_as(options.value()?, invalid)?);
             }
             "FREQ" if parsed.idle_seconds.is_none() => {
-                let invalid = |_| Error::new("ERR Invalid FREQ value, must be >= 0 and <= 255");
-                parsed.frequency =
-                    Some(args::integer(options.value()?)?.try_into().map_err(invalid)?);
+                let invalid = "ERR Invalid FREQ value, must be >= 0 and <= 255";
+                parsed.frequency = Some(args::integer_as(options.value()?, invalid)?);
             }
             _ => return Err(Error::SYNTAX),
         }
@@ -109,9 +107,7 @@ fn restore(call: &mut Call, args: Args) -> Outcome {
 fn store(call: &mut Call, args: Args, deadline_ms: Option<u64>, value: ValueRef<'_>) {
     let key = args[1];
     if deadline_ms.is_some_and(|deadline_ms| call.db.is_past(deadline_ms)) {
-        if call.db.remove(key) {
-            call.effects.log(&[b"DEL", key]);
-        }
+        super::keys::delete_as_effect(call, key);
         return;
     }
     let expiry = deadline_ms.map_or(Expiry::Clear, Expiry::At);

@@ -1,6 +1,6 @@
 //! FUNCTION: keeps libraries of Lua code, which FCALL runs.
 
-use crate::engine::args::{Keyword, Options};
+use crate::engine::args::{self, Keyword, Options};
 use crate::engine::lua::Kind;
 use crate::engine::{Args, Call, Command, Error, Keys, Outcome};
 use crate::interop::dump::{PayloadError, read_functions, write_functions};
@@ -18,7 +18,7 @@ pub const COMMANDS: &[Command] = &[Command::container(
         Command::write("function|restore", -3, restore).keys(Keys::None),
         Command::control("function|kill", 2, |call, _| super::scripts::kill(call, Kind::Function)),
         Command::control("function|stats", 2, stats),
-        Command::control("function|help", 2, help),
+        Command::help("function|help"),
     ],
 )];
 
@@ -74,11 +74,7 @@ fn flush(call: &mut Call, args: Args) -> Outcome {
 }
 
 pub fn check_flush_mode(args: Args, refusal: &'static str) -> Outcome {
-    match args[2..] {
-        [] => Ok(()),
-        [mode] if matches!(Keyword::new(mode).as_str(), "SYNC" | "ASYNC") => Ok(()),
-        _ => Err(Error::new(refusal)),
-    }
+    args::is_flush_mode(&args[2..]).then_some(()).ok_or(Error::new(refusal))
 }
 
 /// `FUNCTION LIST [LIBRARYNAME pattern] [WITHCODE]`
@@ -90,7 +86,8 @@ fn list(call: &mut Call, args: Args) -> Outcome {
             "WITHCODE" if !with_code => with_code = true,
             "LIBRARYNAME" if pattern.is_none() => {
                 let missing = Error::new("ERR library name argument was not given");
-                pattern = Some(options.value().map_err(|_| missing)?.to_ascii_lowercase());
+                let text = options.value().map_err(|_| missing)?;
+                pattern = Some(args::pattern(text)?.to_ascii_lowercase());
             }
             _ => return Err(Error::joined(&[b"ERR Unknown argument ", option])),
         }
@@ -199,27 +196,6 @@ fn restore(call: &mut Call, args: Args) -> Outcome {
     codes.iter().for_each(|code| call.effects.log(&[b"FUNCTION", b"LOAD", b"REPLACE", code]));
     call.reply.ok();
     Ok(())
-}
-
-fn help(call: &mut Call, _: Args) -> Outcome {
-    call.help(&[
-        "LOAD [REPLACE] <code>",
-        "    Store a library under the name in its first line.",
-        "DELETE <name>",
-        "    Remove one library.",
-        "FLUSH [ASYNC|SYNC]",
-        "    Remove every library.",
-        "LIST [LIBRARYNAME <pattern>] [WITHCODE]",
-        "    Describe the libraries.",
-        "STATS",
-        "    Count the libraries and functions, and describe the one that keeps the server busy.",
-        "KILL",
-        "    End that function, unless it has written.",
-        "DUMP",
-        "    Give all libraries as one payload.",
-        "RESTORE <payload> [APPEND|REPLACE|FLUSH]",
-        "    Add a payload's libraries: beside the present ones, over them, or in place of them all.",
-    ])
 }
 
 /// The argument `at`, which must be the last if it is there.

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::engine::args::Keyword;
+use crate::engine::args::{Keyword, pattern};
 use crate::engine::catalogue;
 use crate::engine::command::InTransaction;
 use crate::engine::{Access, Args, Call, Command, Error, Keys, Outcome, lua, table};
@@ -17,7 +17,7 @@ pub const COMMANDS: &[Command] = &[Command {
         Command::control("command|getkeysandflags", -3, |call, args| getkeys(call, args, true)),
         Command::control("command|info", -2, info),
         Command::control("command|list", -2, list),
-        Command::control("command|help", 2, |call, _| call.help_from_catalogue()),
+        Command::help("command|help"),
     ],
     ..Command::control("command", -1, info)
 }];
@@ -33,19 +33,6 @@ static DESCRIPTIONS: LazyLock<Vec<[Vec<u8>; 2]>> = LazyLock::new(|| {
         .map(|it| [Protocol::Resp2, Protocol::Resp3].map(|protocol| in_protocol(it, protocol)))
         .collect()
 });
-
-impl Call<'_> {
-    /// The reply to a HELP subcommand, from the summaries of the others.
-    pub(in crate::engine) fn help_from_catalogue(&mut self) -> Outcome {
-        let container = self.name.trim_end_matches("help");
-        let lines = table::every().filter(|it| it.name != self.name).filter_map(|it| {
-            let name = it.name.strip_prefix(container)?;
-            Some([name.to_uppercase(), format!("    {}", it.about().summary)])
-        });
-        let lines: Vec<_> = lines.flatten().collect();
-        self.help(&lines.iter().map(String::as_str).collect::<Vec<_>>())
-    }
-}
 
 fn count(call: &mut Call, _: Args) -> Outcome {
     call.reply.integer(table::all().count());
@@ -107,7 +94,7 @@ fn list(call: &mut Call, args: Args) -> Outcome {
     match args[2..] {
         [] => {}
         [option, kind, value] if Keyword::new(option).as_str() == "FILTERBY" => {
-            let (bit, pattern) = (catalogue::category(value), value.to_ascii_lowercase());
+            let (bit, pattern) = (catalogue::category(value), pattern(value)?.to_ascii_lowercase());
             match Keyword::new(kind).as_str() {
                 "MODULE" => commands.clear(),
                 "ACLCAT" => commands.retain(|it| it.about().is_in(bit.unwrap_or(0))),

@@ -11,7 +11,7 @@ pub const COMMANDS: &[Command] = &[Command::container(
         Command::control("memory|doctor", 2, doctor),
         Command::control("memory|purge", 2, purge),
         Command::control("memory|malloc-stats", 2, malloc_stats),
-        Command::control("memory|help", 2, help),
+        Command::help("memory|help"),
     ],
 )];
 
@@ -130,19 +130,4 @@ fn purge(call: &mut Call, _: Args) -> Outcome {
 fn malloc_stats(call: &mut Call, _: Args) -> Outcome {
     call.reply.verbatim("Stats not supported for the current allocator");
     Ok(())
-}
-
-fn help(call: &mut Call, _: Args) -> Outcome {
-    call.help(&[
-        "USAGE <key> [SAMPLES <count>]",
-        "    Give the bytes that the key and its value take. SAMPLES has no effect.",
-        "STATS",
-        "    Give the totals of the server's memory.",
-        "DOCTOR",
-        "    Describe any problem that those totals show.",
-        "PURGE",
-        "    Has no effect: free pages go back to the system without it.",
-        "MALLOC-STATS",
-        "    Say that the allocator keeps no statistics.",
-    ])
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::engine::args::{self, Keyword, Options};
+use crate::engine::args::{self, Options};
 use crate::engine::command::InTransaction::Refused;
 use crate::engine::{Args, Call, Command, Error, Flow, KeyIndexes, Keys, Outcome};
 
@@ -66,14 +66,6 @@ fn migrate(call: &mut Call, args: Args) -> Outcome {
 }
 
 fn find_keys(args: Args) -> KeyIndexes {
-    let mut at = 6;
-    while let Some(option) = args.get(at) {
-        at += match Keyword::new(option).as_str() {
-            "KEYS" => return (at + 1..args.len()).collect(),
-            "AUTH" => 2,
-            "AUTH2" => 3,
-            _ => 1,
-        };
-    }
-    smallvec::smallvec![3]
+    let listed = args::after_keywords(args, 6, &["KEYS"], &[("AUTH", 1), ("AUTH2", 2)]).next();
+    listed.map_or(3..4, |first| first..args.len()).collect()
 }

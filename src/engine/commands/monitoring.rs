@@ -10,7 +10,7 @@ pub const COMMANDS: &[Command] = &[
             Command::control("slowlog|get", -2, slowlog_get),
             Command::control("slowlog|len", 2, slowlog_len),
             Command::control("slowlog|reset", 2, slowlog_reset),
-            Command::control("slowlog|help", 2, slowlog_help),
+            Command::help("slowlog|help"),
         ],
     ),
     Command::container(
@@ -22,7 +22,7 @@ pub const COMMANDS: &[Command] = &[
             Command::control("latency|doctor", 2, latency_doctor),
             Command::control("latency|histogram", -2, latency_histogram),
             Command::control("latency|reset", -2, latency_reset),
-            Command::control("latency|help", 2, latency_help),
+            Command::help("latency|help"),
         ],
     ),
     Command::control("lolwut", -1, lolwut),
@@ -61,17 +61,6 @@ fn slowlog_reset(call: &mut Call, _: Args) -> Outcome {
     call.stats.slowlog.entries.clear();
     call.reply.ok();
     Ok(())
-}
-
-fn slowlog_help(call: &mut Call, _: Args) -> Outcome {
-    call.help(&[
-        "GET [<count>]",
-        "    Give the newest slow commands: 10 by default, or all with -1.",
-        "LEN",
-        "    Count the slow commands that are kept.",
-        "RESET",
-        "    Forget them.",
-    ])
 }
 
 fn latency_latest(call: &mut Call, _: Args) -> Outcome {
@@ -164,23 +153,6 @@ fn latency_reset(call: &mut Call, args: Args) -> Outcome {
     call.stats.spikes.retain(|event, _| args.len() > 2 && !args[2..].contains(&event.as_bytes()));
     call.reply.integer(before - call.stats.spikes.len());
     Ok(())
-}
-
-fn latency_help(call: &mut Call, _: Args) -> Outcome {
-    call.help(&[
-        "LATEST",
-        "    Give the last and the worst pause of each kind of event.",
-        "HISTORY <event>",
-        "    Give the times and lengths of the event's recent pauses.",
-        "GRAPH <event>",
-        "    Draw them.",
-        "DOCTOR",
-        "    Sum up all pauses in words.",
-        "HISTOGRAM [<command> ...]",
-        "    Count the calls of these commands, or of all, by how long they took.",
-        "RESET [<event> ...]",
-        "    Forget the pauses of these events, or of all.",
-    ])
 }
 
 /// `LOLWUT [VERSION version]`

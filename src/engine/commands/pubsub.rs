@@ -29,7 +29,7 @@ pub const COMMANDS: &[Command] = &[
                 count(call, args, Scope::ShardChannel)
             }),
             Command::control("pubsub|numpat", 2, numpat),
-            Command::control("pubsub|help", 2, help),
+            Command::help("pubsub|help"),
         ],
     ),
 ];
@@ -111,19 +111,4 @@ fn count(call: &mut Call, args: Args, scope: Scope) -> Outcome {
 fn numpat(call: &mut Call, _: Args) -> Outcome {
     call.reply.integer(call.clients.subscribers(Scope::Pattern).len());
     Ok(())
-}
-
-fn help(call: &mut Call, _: Args) -> Outcome {
-    call.help(&[
-        "CHANNELS [<pattern>]",
-        "    List the channels that have subscribers.",
-        "NUMSUB [<channel> ...]",
-        "    Count the subscribers of each channel, leaving out patterns.",
-        "NUMPAT",
-        "    Count the patterns that have subscribers.",
-        "SHARDCHANNELS [<pattern>]",
-        "    List the shard channels that have subscribers.",
-        "SHARDNUMSUB [<shardchannel> ...]",
-        "    Count the subscribers of each shard channel.",
-    ])
 }

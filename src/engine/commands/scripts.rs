@@ -19,7 +19,7 @@ pub const COMMANDS: &[Command] = &[
             Command::control("script|show", 3, show),
             Command::control("script|flush", -2, flush),
             Command::control("script|kill", 2, |call, _| kill(call, Kind::Script)),
-            Command::control("script|help", 2, help),
+            Command::help("script|help"),
         ],
     ),
 ];
@@ -53,19 +53,4 @@ pub fn kill(call: &mut Call, kind: Kind) -> Outcome {
     running.ok_or(Error::new("NOTBUSY No scripts in execution right now."))?.kill(kind)?;
     call.reply.ok();
     Ok(())
-}
-
-fn help(call: &mut Call, _: Args) -> Outcome {
-    call.help(&[
-        "LOAD <script>",
-        "    Compile a script for EVALSHA, and give its SHA-1.",
-        "EXISTS <sha1> [<sha1> ...]",
-        "    Tell which of these scripts are known.",
-        "SHOW <sha1>",
-        "    Give a script's code.",
-        "FLUSH [ASYNC|SYNC]",
-        "    Forget every script.",
-        "KILL",
-        "    End the script that keeps the server busy, unless it has written.",
-    ])
 }

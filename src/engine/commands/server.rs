@@ -1,7 +1,7 @@
 //! Commands about the server: its settings, its saves, its state and its end.
 
 use crate::config::ShutdownSave;
-use crate::engine::args::{Keyword, Options};
+use crate::engine::args::{Keyword, Options, pattern};
 use crate::engine::command::InTransaction::Refused;
 use crate::engine::{
     Args, Call, Command, Error, Flow, Info, Outcome, REDIS_VERSION, SaveKind, Section, Standing,
@@ -22,7 +22,7 @@ pub const COMMANDS: &[Command] = &[
             Command::control("config|set", -4, config_set).while_loading(false),
             Command::control("config|rewrite", 2, config_rewrite),
             Command::control("config|resetstat", 2, config_resetstat),
-            Command::control("config|help", 2, config_help),
+            Command::help("config|help"),
         ],
     ),
 ];
@@ -106,6 +106,7 @@ fn shutdown(call: &mut Call, args: Args) -> Outcome {
 }
 
 fn config_get(call: &mut Call, args: Args) -> Outcome {
+    args[2..].iter().try_for_each(|it| pattern(it).map(drop))?;
     let settings = call.config.matching(&args[2..]);
     call.reply.map(settings.len());
     for (name, value) in settings {
@@ -148,19 +149,6 @@ fn config_resetstat(call: &mut Call, _: Args) -> Outcome {
     call.acl.log.reset_stats();
     call.reply.ok();
     Ok(())
-}
-
-fn config_help(call: &mut Call, _: Args) -> Outcome {
-    call.help(&[
-        "GET <pattern> [<pattern> ...]",
-        "    Give the settings whose names match, with their values.",
-        "SET <name> <value> [<name> <value> ...]",
-        "    Change all of these settings, or none.",
-        "REWRITE",
-        "    Make the config file say what is in force.",
-        "RESETSTAT",
-        "    Set the counters of INFO to zero.",
-    ])
 }
 
 /// INFO never waits for the log, so that it can report a disk that has stalled.

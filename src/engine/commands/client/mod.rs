@@ -27,7 +27,7 @@ pub const COMMANDS: &[Command] = &[Command::container(
         Command::control("client|unblock", -3, others::unblock),
         Command::control("client|pause", -3, others::pause),
         Command::control("client|unpause", 2, others::unpause),
-        Command::control("client|help", 2, help),
+        Command::help("client|help"),
     ],
 )];
 
@@ -132,43 +132,4 @@ fn no_touch(call: &mut Call, args: Args) -> Outcome {
     call.session.has_no_touch = on_or_off(args[2])?;
     call.reply.ok();
     Ok(())
-}
-
-fn help(call: &mut Call, _: Args) -> Outcome {
-    call.help(&[
-        "ID",
-        "    Give this connection's number.",
-        "INFO",
-        "    Describe this connection.",
-        "GETNAME",
-        "    Give this connection's name.",
-        "SETNAME <name>",
-        "    Name this connection.",
-        "SETINFO (LIB-NAME|LIB-VER) <value>",
-        "    Say which library this connection comes from.",
-        "REPLY (ON|OFF|SKIP)",
-        "    Get replies, get none, or get none to the next command.",
-        "NO-EVICT (ON|OFF)",
-        "    Mark this connection as one to keep when memory is short.",
-        "NO-TOUCH (ON|OFF)",
-        "    Read keys without making them count as used.",
-        "TRACKING (ON|OFF) [REDIRECT <id>] [BCAST] [PREFIX <prefix> ...] [OPTIN|OPTOUT] [NOLOOP]",
-        "    Be told when keys change that this connection may have cached.",
-        "CACHING (YES|NO)",
-        "    Track, or do not track, the keys of the next command.",
-        "TRACKINGINFO",
-        "    Give this connection's tracking options.",
-        "GETREDIR",
-        "    Give the connection that gets this one's invalidations.",
-        "LIST [TYPE (NORMAL|MASTER|REPLICA|PUBSUB) | ID <id> ...]",
-        "    Describe the connections.",
-        "KILL <ip:port> | (ID|TYPE|ADDR|LADDR|USER|MAXAGE|SKIPME) <value> ...",
-        "    Close the connections that pass every filter.",
-        "UNBLOCK <id> [TIMEOUT|ERROR]",
-        "    End a connection's blocking command.",
-        "PAUSE <milliseconds> [WRITE|ALL]",
-        "    Hold back writes, or all commands.",
-        "UNPAUSE",
-        "    End a pause.",
-    ])
 }

@@ -7,7 +7,7 @@ use query::Form;
 use search::{search, search_and_store};
 
 use super::sorted_sets::{AddOptions, add_all, read};
-use crate::engine::args::{Keyword, float};
+use crate::engine::args::{Keyword, after_keywords, float, source_and_destination};
 use crate::engine::{Args, Call, Command, Elements, Error, KeyIndexes, Keys, Outcome};
 use crate::resp::Reply;
 use crate::value::geo::Point;
@@ -29,31 +29,13 @@ pub const COMMANDS: &[Command] = &[
         .keys(Keys::Found(|args| radius_keys(args, 5))),
 ];
 
-/// The source, and the last destination among the options.
 fn radius_keys(args: Args, first_option: usize) -> KeyIndexes {
-    let (mut destination, mut at) = (None, first_option);
-    while at + 1 < args.len() {
-        if matches!(Keyword::new(args[at]).as_str(), "STORE" | "STOREDIST") {
-            at += 1;
-            destination = Some(at);
-        }
-        at += 1;
-    }
-    [1].into_iter().chain(destination).collect()
+    source_and_destination(args, after_keywords(args, first_option, &["STORE", "STOREDIST"], &[]))
 }
 
 /// `GEOADD key [NX|XX] [CH] longitude latitude member ...`
 fn geoadd(call: &mut Call, args: Args) -> Outcome {
-    let (mut options, mut rest) = (AddOptions::default(), &args[2..]);
-    while let [word, tail @ ..] = rest {
-        match Keyword::new(word).as_str() {
-            "NX" => options.only_new = true,
-            "XX" => options.only_existing = true,
-            "CH" => options.count_changed = true,
-            _ => break,
-        }
-        rest = tail;
-    }
+    let (options, rest) = AddOptions::parse(&args[2..], false);
     let (places, surplus) = rest.as_chunks();
     if !surplus.is_empty() || (options.only_new && options.only_existing) {
         return Err(Error::SYNTAX);

@@ -64,8 +64,8 @@ fn untracked(which: &str) -> Error {
 /// `MEMORY USAGE key [SAMPLES count]`. Values keep their exact size, so nothing is sampled.
 pub fn memory_usage(call: &mut Call, args: Args) -> Outcome {
     let mut options = Options(&args[3..]);
-    while let Some(keyword) = options.keyword() {
-        if keyword.as_str() != "SAMPLES" || args::integer(options.value()?)? < 0 {
+    while options.next_is("SAMPLES")? {
+        if args::integer(options.value()?)? < 0 {
             return Err(Error::SYNTAX);
         }
     }
@@ -85,17 +85,4 @@ fn describe(
         None => call.reply.null(),
     }
     Ok(())
-}
-
-pub fn object_help(call: &mut Call, _: Args) -> Outcome {
-    call.help(&[
-        "ENCODING <key>",
-        "    Give the name that Redis has for the form of the key's value.",
-        "FREQ <key>",
-        "    Give the key's logarithmic count of uses, under an LFU policy.",
-        "IDLETIME <key>",
-        "    Give the seconds since the key was last used, under any other policy.",
-        "REFCOUNT <key>",
-        "    Give the number of keys that hold this value, which is always 1.",
-    ])
 }

@@ -46,7 +46,7 @@ pub const COMMANDS: &[Command] = &[
             Command::read("object|refcount", 3, inspect::refcount).keys(Keys::SECOND),
             Command::read("object|freq", 3, inspect::freq).keys(Keys::SECOND),
             Command::read("object|idletime", 3, inspect::idletime).keys(Keys::SECOND),
-            Command::control("object|help", 2, inspect::object_help),
+            Command::help("object|help"),
         ],
     ),
 ];

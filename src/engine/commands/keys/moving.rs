@@ -1,6 +1,6 @@
 //! Deleting, renaming and copying keys and databases.
 
-use crate::engine::args::{self, Keyword, Options};
+use crate::engine::args::{self, Options};
 use crate::engine::{Args, Call, Error, Outcome};
 use crate::keyspace::{Item, Keyspace};
 use crate::resp::number::parse_i64;
@@ -108,12 +108,9 @@ pub fn flushall(call: &mut Call, args: Args) -> Outcome {
     flush(call, args, 0..databases)
 }
 
-/// With `SYNC` too the memory is freed in the background.
 fn flush(call: &mut Call, args: Args, databases: std::ops::Range<usize>) -> Outcome {
-    match args {
-        [_] => {}
-        [_, mode] if matches!(Keyword::new(mode).as_str(), "SYNC" | "ASYNC") => {}
-        _ => return Err(Error::SYNTAX),
+    if !args::is_flush_mode(&args[1..]) {
+        return Err(Error::SYNTAX);
     }
     databases.for_each(|db| call.db.flush(db));
     call.reply.ok();

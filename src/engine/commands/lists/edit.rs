@@ -54,7 +54,7 @@ pub fn lset(call: &mut Call, args: Args) -> Outcome {
 /// `LREM key count element`. A count of 0 removes every copy.
 pub fn lrem(call: &mut Call, args: Args) -> Outcome {
     let (from, count) = parse_directed(args[2])?;
-    let limit = if count == 0 { usize::MAX } else { count };
+    let limit = args::unlimited_if_zero(count);
     let removed = call.db.update_existing(args[1], |list: &mut List| {
         let removed = list.remove(args[3], from, limit, &call.config.encodings);
         Ok::<_, Error>(Edit::changed_if(removed > 0, removed))

@@ -38,9 +38,7 @@ pub fn lrange(call: &mut Call, args: Args) -> Outcome {
 /// `LPOS key element [RANK rank] [COUNT count] [MAXLEN len]`
 pub fn lpos(call: &mut Call, args: Args) -> Outcome {
     let (mut from, mut rank, mut count, mut max_len) = (End::Front, 1, None, usize::MAX);
-    let limit = |arg, error| {
-        args::at_least(arg, 0, Error::new(error)).map(|it| if it == 0 { usize::MAX } else { it })
-    };
+    let limit = |arg, error| args::at_least(arg, 0, Error::new(error)).map(args::unlimited_if_zero);
     let mut options = Options(&args[3..]);
     while let Some(keyword) = options.keyword() {
         match keyword.as_str() {

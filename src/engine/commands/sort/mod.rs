@@ -11,7 +11,7 @@ use std::ops::Range;
 use pattern::Pattern;
 use smallvec::SmallVec;
 
-use crate::engine::args::{Keyword, Options, integer};
+use crate::engine::args::{self, Options};
 use crate::engine::{Args, Call, Command, Error, KeyIndexes, Keys, Outcome, cluster};
 use crate::keyspace::{Expiry, Keyspace};
 use crate::resp::float::{parse_f64, parse_f64_leniently};
@@ -24,21 +24,9 @@ pub const COMMANDS: &[Command] = &[
     Command::read("sort_ro", -2, |call, args| sort(call, args, false)),
 ];
 
-/// The source, and the last destination.
 fn keys(args: Args) -> KeyIndexes {
-    let (mut destination, mut at) = (None, 2);
-    while at + 1 < args.len() {
-        at += match Keyword::new(args[at]).as_str() {
-            "LIMIT" => 3,
-            "BY" | "GET" => 2,
-            "STORE" => {
-                destination = Some(at + 1);
-                2
-            }
-            _ => 1,
-        };
-    }
-    [1].into_iter().chain(destination).collect()
+    let stores = args::after_keywords(args, 2, &["STORE"], &[("LIMIT", 2), ("BY", 1), ("GET", 1)]);
+    args::source_and_destination(args, stores)
 }
 
 struct Query<'a> {
@@ -89,8 +77,8 @@ impl<'a> Query<'a> {
                 "ALPHA" => query.as_text = true,
                 "LIMIT" => {
                     let (offset, count) = (options.value()?, options.value()?);
-                    query.offset = integer(offset)?.try_into().unwrap_or(0);
-                    query.count = integer(count)?.try_into().unwrap_or(usize::MAX);
+                    query.offset = args::count_or(offset, 0)?;
+                    query.count = args::count_or(count, usize::MAX)?;
                 }
                 "BY" => {
                     let pattern = options.value()?;

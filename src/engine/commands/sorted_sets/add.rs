@@ -14,13 +14,32 @@ use crate::value::sorted_set::{Scored, SortedSet};
 pub struct AddOptions {
     pub only_new: bool,
     pub only_existing: bool,
-    pub only_greater: bool,
-    pub only_less: bool,
-    pub count_changed: bool,
-    pub increment: bool,
+    only_greater: bool,
+    only_less: bool,
+    count_changed: bool,
+    increment: bool,
 }
 
 impl AddOptions {
+    /// Also returns what follows the options. Those that concern scores are for ZADD alone.
+    #[inline]
+    pub fn parse(mut rest: Args<'_>, has_scores: bool) -> (Self, Args<'_>) {
+        let mut options = Self::default();
+        while let [word @ [b'A'..=b'z', ..], tail @ ..] = rest {
+            match Keyword::new(word).as_str() {
+                "NX" => options.only_new = true,
+                "XX" => options.only_existing = true,
+                "CH" => options.count_changed = true,
+                "GT" if has_scores => options.only_greater = true,
+                "LT" if has_scores => options.only_less = true,
+                "INCR" if has_scores => options.increment = true,
+                _ => break,
+            }
+            rest = tail;
+        }
+        (options, rest)
+    }
+
     /// The member's next score, or `None` if a condition forbids one.
     #[inline]
     fn decide(self, old: Option<f64>, given: f64) -> Option<f64> {
@@ -49,19 +68,8 @@ impl AddOptions {
 
 /// `ZADD key [NX|XX] [GT|LT] [CH] [INCR] score member ...` and `ZINCRBY key increment member`
 pub fn zadd(call: &mut Call, args: Args, increment: bool) -> Outcome {
-    let (mut options, mut rest) = (AddOptions { increment, ..AddOptions::default() }, &args[2..]);
-    while let [word @ [b'A'..=b'z', ..], tail @ ..] = rest {
-        match Keyword::new(word).as_str() {
-            "NX" => options.only_new = true,
-            "XX" => options.only_existing = true,
-            "GT" => options.only_greater = true,
-            "LT" => options.only_less = true,
-            "CH" => options.count_changed = true,
-            "INCR" => options.increment = true,
-            _ => break,
-        }
-        rest = tail;
-    }
+    let (mut options, rest) = AddOptions::parse(&args[2..], true);
+    options.increment |= increment;
     let (pairs @ [_, ..], []) = rest.as_chunks() else { return Err(Error::SYNTAX) };
     options.check(pairs.len())?;
     add_all(call, args[1], pairs, options, |&[score, member]| Ok((member, float(score)?)))

@@ -124,8 +124,8 @@ pub fn xsetid(call: &mut Call, args: Args) -> Outcome {
     while let Some(keyword) = options.keyword() {
         match keyword.as_str() {
             "ENTRIESADDED" => {
-                let count = u64::try_from(args::integer(options.value()?)?);
-                added = Some(count.map_err(|_| Error::new("ERR entries_added must be positive"))?);
+                added =
+                    Some(args::integer_as(options.value()?, "ERR entries_added must be positive")?);
             }
             "MAXDELETEDID" => max_deleted_id = ids::one(options.value()?)?,
             _ => return Err(Error::SYNTAX),

@@ -15,20 +15,7 @@ pub const SUBCOMMANDS: &[Command] = &[
     Command::delete("xgroup|destroy", 4, destroy).keys(Keys::SECOND).elements(GROUP_OF_SUBCOMMAND),
     Command::write("xgroup|createconsumer", 5, createconsumer).keys(Keys::SECOND).elements(GROUP_OF_SUBCOMMAND),
     Command::delete("xgroup|delconsumer", 5, delconsumer).keys(Keys::SECOND).elements(GROUP_OF_SUBCOMMAND),
-    Command::control("xgroup|help", 2, |call, _| call.help(HELP)),
-];
-
-const HELP: &[&str] = &[
-    "CREATE <key> <group> <id|$> [MKSTREAM] [ENTRIESREAD <count>]",
-    "    Add a group that reads on from <id>. MKSTREAM also creates a missing stream.",
-    "CREATECONSUMER <key> <group> <consumer>",
-    "    Add a consumer to a group.",
-    "DELCONSUMER <key> <group> <consumer>",
-    "    Drop a consumer and its pending entries.",
-    "DESTROY <key> <group>",
-    "    Drop a group.",
-    "SETID <key> <group> <id|$> [ENTRIESREAD <count>]",
-    "    Make a group read on from <id>.",
+    Command::help("xgroup|help"),
 ];
 
 const NO_STREAM: Error = Error::new(

@@ -12,16 +12,7 @@ pub const SUBCOMMANDS: &[Command] = &[
     Command::read("xinfo|stream", -3, stream).keys(Keys::SECOND).elements(ENTRIES),
     Command::read("xinfo|groups", 3, groups).keys(Keys::SECOND).elements(ENTRIES),
     Command::read("xinfo|consumers", 4, consumers).keys(Keys::SECOND).elements(GROUP_OF_SUBCOMMAND),
-    Command::control("xinfo|help", 2, |call, _| call.help(HELP)),
-];
-
-const HELP: &[&str] = &[
-    "CONSUMERS <key> <group>",
-    "    List a group's consumers.",
-    "GROUPS <key>",
-    "    List a stream's groups.",
-    "STREAM <key> [FULL [COUNT <count>]]",
-    "    Describe a stream. FULL adds <count> entries and pending entries, or all for 0.",
+    Command::help("xinfo|help"),
 ];
 
 /// How many items of each list FULL shows unless it is told.
@@ -81,8 +72,7 @@ fn stream(call: &mut Call, args: Args) -> Outcome {
         [] => None,
         [full] if is(full, "FULL") => Some(DEFAULT_COUNT),
         [full, name, count] if is(full, "FULL") && is(name, "COUNT") => {
-            let count = args::integer(count)?.try_into().unwrap_or(DEFAULT_COUNT);
-            Some(if count == 0 { usize::MAX } else { count })
+            Some(args::unlimited_if_zero(args::count_or(count, DEFAULT_COUNT)?))
         }
         _ => return Err(Error::bad_subcommand(args)),
     };

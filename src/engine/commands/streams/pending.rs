@@ -13,12 +13,14 @@ pub fn xpending(call: &mut Call, args: Args) -> Outcome {
             summarize(call.reply, get_group(call.db, args)?.1);
             return Ok(());
         }
-        6..=9 if Keyword::new(args[3]).as_str() == "IDLE" => (args::integer(args[4])?, &args[5..]),
+        6..=9 if Keyword::new(args[3]).as_str() == "IDLE" => {
+            (args::count_or(args[4], 0)? as u64, &args[5..])
+        }
         6..=9 => (0, &args[3..]),
         _ => return Err(Error::SYNTAX),
     };
     let [low, high, count, consumer @ ..] = query else { return Err(Error::SYNTAX) };
-    let count = args::integer(count)?.try_into().unwrap_or(0);
+    let count = args::count_or(count, 0)?;
     let (low, high) = (ids::low(low)?, ids::high(high)?);
     let (now_ms, (_, group)) = (call.db.now_ms(), get_group(call.db, args)?);
 
@@ -29,7 +31,7 @@ pub fn xpending(call: &mut Call, args: Args) -> Outcome {
     };
     let listed = candidates
         .take_while(|pending| pending.id <= high)
-        .filter(|pending| pending.has_idled(min_idle_ms.try_into().unwrap_or(0), now_ms));
+        .filter(|pending| pending.has_idled(min_idle_ms, now_ms));
     reply_each(call.reply, listed.take(count), |reply, pending| {
         reply.array(4);
         reply.bulk(&*pending.id.text());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::delivery::{Delivery, Visit};
 use super::{get, ids, no_key_or_group, reply_each, reply_entries, reply_entry, update_group};
-use crate::engine::args::{self, Keyword, Options};
+use crate::engine::args::{self, Options};
 use crate::engine::{Args, Block, Call, Error, KeyIndexes, Outcome};
 use crate::keyspace::Edit;
 use crate::resp::Reply;
@@ -22,11 +22,8 @@ pub fn xrange(call: &mut Call, args: Args, from: End) -> Outcome {
     let (low, high) = if from == End::Front { (args[2], args[3]) } else { (args[3], args[2]) };
     let (low, high) = (ids::low(low)?, ids::high(high)?);
     let (mut options, mut count) = (Options(&args[4..]), usize::MAX);
-    while let Some(keyword) = options.keyword() {
-        if keyword.as_str() != "COUNT" {
-            return Err(Error::SYNTAX);
-        }
-        count = args::integer(options.value()?)?.try_into().unwrap_or(0);
+    while options.next_is("COUNT")? {
+        count = args::count_or(options.value()?, 0)?;
     }
     match get(call.db, args[1])? {
         None => call.reply.array(0),
@@ -38,16 +35,9 @@ pub fn xrange(call: &mut Call, args: Args, from: End) -> Outcome {
 
 /// The first half of what follows STREAMS.
 pub fn keys(args: Args) -> KeyIndexes {
-    let mut at = 1;
-    while let Some(arg) = args.get(at) {
-        at += match Keyword::new(arg).as_str() {
-            "STREAMS" => return (at + 1..).take((args.len() - at - 1) / 2).collect(),
-            "GROUP" => 3,
-            "NOACK" => 1,
-            _ => 2,
-        };
-    }
-    KeyIndexes::new()
+    const OTHERS: &[(&str, usize)] = &[("GROUP", 2), ("COUNT", 1), ("BLOCK", 1), ("CLAIM", 1)];
+    let first = args::after_keywords(args, 1, &["STREAMS"], OTHERS).next().unwrap_or(args.len());
+    (first..first.midpoint(args.len())).collect()
 }
 
 #[derive(Default)]
@@ -69,9 +59,7 @@ impl<'a> Read<'a> {
         loop {
             let keyword = options.keyword().ok_or(Error::SYNTAX)?;
             match (keyword.as_str(), options.0.len()) {
-                ("COUNT", _) => {
-                    read.count = args::integer(options.value()?)?.try_into().unwrap_or(0)
-                }
+                ("COUNT", _) => read.count = args::count_or(options.value()?, 0)?,
                 ("BLOCK", _) => {
                     read.wait = Some(args::timeout_ms(options.value()?, call.db.now_ms())?)
                 }
@@ -106,7 +94,7 @@ impl<'a> Read<'a> {
     }
 
     fn limit(&self) -> usize {
-        if self.count == 0 { usize::MAX } else { self.count }
+        args::unlimited_if_zero(self.count)
     }
 }
 

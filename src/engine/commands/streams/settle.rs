@@ -44,8 +44,8 @@ impl Release {
                     ids = Some(options.0.split_off(..count).ok_or(error)?);
                 }
                 ("RETRYCOUNT", [_, ..]) => {
-                    let error = Error::new("ERR Invalid RETRYCOUNT value, must be >= 0");
-                    deliveries = Some(args::integer(options.value()?)?.try_into().or(Err(error))?);
+                    let error = "ERR Invalid RETRYCOUNT value, must be >= 0";
+                    deliveries = Some(args::integer_as(options.value()?, error)?);
                 }
                 _ => {
                     return Err(Error::joined(&[b"ERR Unrecognized XNACK option '", option, b"'"]));

@@ -26,10 +26,6 @@ pub struct TrimOptions {
     references: Option<References>,
 }
 
-fn not_negative(arg: &[u8], error: &'static str) -> Result<usize, Error> {
-    args::integer(arg)?.try_into().map_err(|_| Error::new(error))
-}
-
 impl TrimOptions {
     /// Whether `keyword` is one of these options, in which case its arguments have been taken.
     #[inline]
@@ -46,13 +42,13 @@ impl TrimOptions {
                 }
                 let (value, error) = (options.value()?, "ERR The MAXLEN argument must be >= 0.");
                 self.threshold = Some(match keyword {
-                    "MAXLEN" => Threshold::MaxLen(not_negative(value, error)?),
+                    "MAXLEN" => Threshold::MaxLen(args::integer_as(value, error)?),
                     _ => Threshold::MinId(ids::one(value)?),
                 });
             }
             ("LIMIT", [_, ..]) => {
                 let error = "ERR The LIMIT argument must be >= 0.";
-                self.limit = Some(not_negative(options.value()?, error)?);
+                self.limit = Some(args::integer_as(options.value()?, error)?);
             }
             _ if self.references.is_some() => return Ok(false),
             _ => {

@@ -32,8 +32,7 @@ pub fn getrange(call: &mut Call, args: Args) -> Outcome {
 }
 
 pub fn setrange(call: &mut Call, args: Args) -> Outcome {
-    let offset = usize::try_from(args::integer(args[2])?)
-        .map_err(|_| Error::new("ERR offset is out of range"))?;
+    let offset = args::integer_as(args[2], "ERR offset is out of range")?;
     let (bytes, max_bytes) = (args[3], max_string_bytes(call));
     let len = call.db.update(args[1], |string: &mut Str| {
         if bytes.is_empty() {
