@@ -227,14 +227,7 @@ impl Engine {
         }
         let changed = self.keyspace.stats.changes != changes;
         if self.keyspace.has_due() {
-            if changed
-                || (self.admission.check(Access::Delete).is_ok()
-                    && !self.journal.is_replica()
-                    && !self.clients.is_paused(self.keyspace.now_ms()))
-            {
-                self.keyspace.reap_due(changed);
-            }
-            self.keyspace.forget_due();
+            self.settle_due(changed);
         }
         self.journal_expiry();
         self.observe(command, request.args, client.session);
@@ -248,6 +241,15 @@ impl Engine {
         if changed || command.access != Access::Read {
             self.keyspace.pending.read_everything();
         }
+    }
+
+    /// Deletes what a command has met expired, if it wrote or if deletions are allowed now.
+    #[cold]
+    fn settle_due(&mut self, has_changed: bool) {
+        if has_changed || (self.may_delete_unasked() && !self.journal.is_replica()) {
+            self.keyspace.reap_due(has_changed);
+        }
+        self.keyspace.forget_due();
     }
 
     #[inline(always)]
@@ -285,6 +287,7 @@ impl Engine {
         handler(&mut call, request.args)
     }
 
+    #[inline(never)]
     fn exec(&mut self, client: &mut Client) -> Outcome {
         let transaction =
             client.session.transaction.take().ok_or(Error::new("ERR EXEC without MULTI"))?;
@@ -321,18 +324,15 @@ impl Engine {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn journal_expiry(&mut self) {
         if !self.keyspace.expired.is_empty() {
-            self.keyspace
-                .expired
-                .drain(..)
-                .for_each(|expired| self.journal.record_expiry(&expired));
+            self.journal.record_expiries(&mut self.keyspace.expired);
         }
     }
 
     /// Returns the log offset that the unit's reply must wait for.
-    #[inline]
+    #[inline(always)]
     pub(super) fn end_unit(&mut self, atomic: bool) -> u64 {
         if self.keyspace.changes.is_on {
             self.observe_unit();

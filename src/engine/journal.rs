@@ -180,7 +180,12 @@ impl Journal {
         self.begin_effects(db, effects.count).extend_from_slice(&effects.bytes);
     }
 
-    pub(super) fn record_expiry(&mut self, expired: &Expired) {
+    #[inline(never)]
+    pub(super) fn record_expiries(&mut self, expired: &mut Vec<Expired>) {
+        expired.drain(..).for_each(|expired| self.record_expiry(&expired));
+    }
+
+    fn record_expiry(&mut self, expired: &Expired) {
         let out = self.begin_effects(expired.db, 1);
         encode::line(out, b'*', expired.fields.len() as i64 + 2);
         encode::bulk(out, if expired.fields.is_empty() { b"DEL" } else { b"HDEL" });
@@ -201,8 +206,7 @@ impl Journal {
             return;
         }
         if self.unit_effects > 1 && atomic {
-            self.staged.splice(self.unit_start..self.unit_start, *b"*1\r\n$5\r\nMULTI\r\n");
-            encode::command(&mut self.staged, &["EXEC"]);
+            self.wrap_unit();
         }
         self.unit_start = self.staged.len();
         if std::mem::take(&mut self.unit_effects) > 0 {
@@ -213,14 +217,29 @@ impl Journal {
         }
     }
 
+    #[inline(never)]
+    fn wrap_unit(&mut self) {
+        const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
+        let (start, end) = (self.unit_start, self.staged.len());
+        self.staged.extend_from_slice(MULTI);
+        self.staged.copy_within(start..end, start + MULTI.len());
+        self.staged[start..][..MULTI.len()].copy_from_slice(MULTI);
+        self.staged.extend_from_slice(b"*1\r\n$4\r\nEXEC\r\n");
+    }
+
     #[inline]
     fn begin_effects(&mut self, db: usize, count: usize) -> &mut Vec<u8> {
         if self.db != Some(db) {
-            self.db = Some(db);
-            encode::command(&mut self.staged, &["SELECT", itoa::Buffer::new().format(db)]);
+            self.select(db);
         }
         self.unit_effects += count;
         &mut self.staged
+    }
+
+    #[cold]
+    fn select(&mut self, db: usize) {
+        self.db = Some(db);
+        encode::command(&mut self.staged, &["SELECT", itoa::Buffer::new().format(db)]);
     }
 
     #[inline]

@@ -92,6 +92,7 @@ impl Engine {
         ))
     }
 
+    #[inline(never)]
     fn evict_down_to(&mut self, max_bytes: usize) -> usize {
         // Other clients are answered in the middle of a busy script.
         if self.stats.is_in_command {
@@ -124,7 +125,7 @@ impl Engine {
         evicted
     }
 
-    fn may_delete_unasked(&self) -> bool {
+    pub(super) fn may_delete_unasked(&self) -> bool {
         !matches!(self.admission, super::Admission::Loading)
             && self.admission.check(Access::Delete).is_ok()
             && !self.clients.is_paused(self.keyspace.now_ms())

@@ -145,7 +145,7 @@ impl Entry {
         unsafe { slice::from_raw_parts(self.base().add(header.key_at()), header.key_len) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&self) -> ValueRef<'_> {
         let header = self.header();
         if let Some(cell) = self.paged_cell() {
@@ -165,7 +165,7 @@ impl Entry {
         self.paged_cell().and_then(|cell| unsafe { &mut *cell }.take())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn deadline_ms(&self) -> Option<u64> {
         let header = self.header();
         // SAFETY: with this flag set, eight bytes follow the value.
@@ -187,7 +187,7 @@ impl Entry {
     }
 
     /// The memory that the key and its value hold.
-    #[inline]
+    #[inline(always)]
     pub fn heap_bytes(&self) -> usize {
         let paged = if let ValueRef::Paged(paged) = self.value() { paged.heap_bytes() } else { 0 };
         self.header().allocated_bytes() + paged

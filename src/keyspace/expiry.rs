@@ -106,7 +106,7 @@ impl Keyspace {
     }
 
     /// Whether a read may see the entry. Notes it for `reap_due` if any of it has expired.
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_visible(&self, entry: &Entry) -> bool {
         if !self.is_due(entry) {
             return true;

@@ -6,6 +6,7 @@
 use super::entry::Entry;
 use super::hash::{KeyHash, KeyHasher, MAX_DEPTH};
 use super::segment::Segment;
+use crate::value::{Kind, ValueRef};
 
 /// A split reads every key of the segment, so this bounds the longest pause that growth causes.
 const MAX_SEGMENT_LEN: usize = if cfg!(test) { 8 } else { 1024 };
@@ -144,7 +145,7 @@ impl Totals {
     }
 
     /// Counts the entry and marks whether it is timed. Returns when it is next due.
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, entry: &mut Entry) -> u64 {
         self.keys += 1;
         if let Some(deadline_ms) = entry.deadline_ms() {
@@ -157,7 +158,7 @@ impl Totals {
         due_ms
     }
 
-    #[inline]
+    #[inline(always)]
     fn subtract(&mut self, entry: &Entry) {
         self.keys -= 1;
         if let Some(deadline_ms) = entry.deadline_ms() {
@@ -169,8 +170,11 @@ impl Totals {
 }
 
 /// The earliest deadline of the key or any of its elements; `u64::MAX` if there is none.
-#[inline]
+#[inline(always)]
 pub fn due_ms(entry: &Entry) -> u64 {
-    let element_ms = entry.value().next_deadline_ms().unwrap_or(u64::MAX);
+    let element_ms = match entry.value() {
+        ValueRef::Packed(Kind::String, _) => u64::MAX,
+        value => value.next_deadline_ms().unwrap_or(u64::MAX),
+    };
     entry.deadline_ms().unwrap_or(u64::MAX).min(element_ms)
 }

@@ -117,7 +117,7 @@ impl Keyspace {
     }
 
     /// Notes that a command has looked at the key in `slot`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn note_use(&self, segment: &Segment, slot: usize) {
         if !self.usage.is_per_key {
             return segment.shared_stamp.set(ticks(self.now_ms));

@@ -312,7 +312,7 @@ impl Keyspace {
         self.discard(paged);
     }
 
-    #[inline]
+    #[inline(always)]
     fn changed(&mut self, hash: KeyHash, key: &[u8]) {
         self.stats.changes += 1;
         self.announce(hash, key);
@@ -328,7 +328,7 @@ impl Keyspace {
         self.interests.changed(self.selected, key);
     }
 
-    #[inline]
+    #[inline(always)]
     fn discard(&mut self, paged: Option<Paged>) {
         let limit = |paged: &Paged| {
             if paged.kind() == Kind::String { STRING_GARBAGE_BYTES } else { GARBAGE_BYTES }

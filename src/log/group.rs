@@ -30,10 +30,10 @@ pub struct Groups {
     seen_in_window: usize,
     active: usize,
     sync_time: Duration,
-    pub is_under_load: bool,
+    pub load: Load,
 }
 
-/// Tells whether the process has lately used more than half of a core.
+/// Whether the process has lately used more than half of a core.
 pub struct Load {
     since: Instant,
     cpu_time: Duration,
@@ -48,7 +48,7 @@ impl Default for Groups {
             seen_in_window: 0,
             active: 0,
             sync_time: Duration::ZERO,
-            is_under_load: false,
+            load: Load::new(),
         }
     }
 }
@@ -66,7 +66,7 @@ impl Groups {
 
     /// With a quick disk, the rest of the clients are served while these writes are synced.
     pub fn is_complete(&self) -> bool {
-        let expected = match (self.sync_time > SLOW_SYNC, self.is_under_load) {
+        let expected = match (self.sync_time > SLOW_SYNC, self.load.is_high) {
             (true, _) => self.active,
             (false, true) => self.active * 7 / 10,
             (false, false) => 1,
@@ -94,17 +94,16 @@ impl Groups {
 }
 
 impl Load {
-    pub fn new() -> Self {
+    fn new() -> Self {
         let cpu_time = clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default();
         Self { since: Instant::now(), cpu_time, is_high: false }
     }
 
-    pub fn is_high(&mut self) -> bool {
+    pub fn refresh(&mut self) {
         if self.since.elapsed() >= LOAD_WINDOW {
             let now = Self::new();
             let is_high = now.cpu_time.saturating_sub(self.cpu_time) * 2 > now.since - self.since;
             *self = Self { is_high, ..now };
         }
-        self.is_high
     }
 }

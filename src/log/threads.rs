@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
-use super::group::Load;
 use super::writer::RETRY_INTERVAL;
 use super::{EAGER_BYTES, Log, LogError, State, Writer};
 use crate::config::Fsync;
@@ -21,9 +20,8 @@ impl Writer<'_> {
     /// Writes until the log is stopped or fails.
     pub fn run(mut self) -> Result<(), LogError> {
         crate::disk::wake_this_thread_promptly();
-        let mut load = Load::new();
         loop {
-            let (has_work, stopping) = self.wait_for_group(load.is_high());
+            let (has_work, stopping) = self.wait_for_group();
             if stopping {
                 while self.log.backlog_bytes() > 0 && self.write()? {}
                 return self.seal();
@@ -39,10 +37,10 @@ impl Writer<'_> {
     }
 
     /// Returns whether there are frames to write, and whether the log is to stop.
-    fn wait_for_group(&self, is_under_load: bool) -> (bool, bool) {
+    fn wait_for_group(&self) -> (bool, bool) {
         let log = self.log;
         let mut state = log.state.lock();
-        state.groups.is_under_load = is_under_load;
+        state.groups.load.refresh();
         let must_go = |state: &State| {
             state.is_ending() || state.taken_bytes > 0 || state.queue.disk_bytes() >= EAGER_BYTES
         };

@@ -145,12 +145,17 @@ impl Stats {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn of(&mut self, command: &Command) -> &mut CommandStats {
         if self.by_command.len() <= command.id {
-            self.by_command.resize_with(command.id + 1, || None);
+            self.make_room_for(command);
         }
         self.by_command[command.id].get_or_insert_with(|| CommandStats::new(command.name))
+    }
+
+    #[cold]
+    fn make_room_for(&mut self, command: &Command) {
+        self.by_command.resize_with(command.id + 1, || None);
     }
 }
 
