@@ -20,6 +20,13 @@ pub struct OutputLimits {
     pub pubsub: OutputLimit,
 }
 
+/// An amount of memory, which may be given as a share of `maxmemory`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryShare {
+    Bytes(usize),
+    Percent(usize),
+}
+
 /// A file's permissions, in octal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Mode(pub u32);
@@ -48,9 +55,6 @@ impl OutputLimits {
     pub(super) fn update(&mut self, text: Vec<u8>) -> Result<(), &'static str> {
         const BAD_NUMBER: &str =
             "Error in hard, soft or soft_seconds setting in buffer limit configuration.";
-        fn number<T: Field>(syntax: Syntax, word: &[u8]) -> Result<T, &'static str> {
-            T::from_text(syntax.normalize(word).map_err(|_| BAD_NUMBER)?)
-        }
         let words: Vec<_> = text.split(|&byte| byte == b' ').collect();
         let (groups, []) = words.as_chunks() else {
             return Err("Wrong number of arguments in buffer limit configuration.");
@@ -63,9 +67,9 @@ impl OutputLimits {
                 _ => return Err("Invalid client class specified in buffer limit configuration."),
             };
             *limit = OutputLimit {
-                hard_bytes: number(Syntax::Size(0), hard)?,
-                soft_bytes: number(Syntax::Size(0), soft)?,
-                soft_seconds: number(Syntax::Integer(0, i64::MAX), seconds)?,
+                hard_bytes: number(Syntax::Size(0), hard).ok_or(BAD_NUMBER)?,
+                soft_bytes: number(Syntax::Size(0), soft).ok_or(BAD_NUMBER)?,
+                soft_seconds: number(Syntax::Integer(0, i64::MAX), seconds).ok_or(BAD_NUMBER)?,
             };
         }
         Ok(())
@@ -78,6 +82,37 @@ impl OutputLimits {
         };
         classes.map(text).join(" ").into_bytes()
     }
+}
+
+impl MemoryShare {
+    #[inline]
+    pub fn bytes(self, maxmemory_bytes: usize) -> usize {
+        match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Percent(percent) => maxmemory_bytes / 100 * percent,
+        }
+    }
+}
+
+impl Field for MemoryShare {
+    fn from_text(text: Vec<u8>) -> Result<Self, &'static str> {
+        let share = match text.strip_suffix(b"%") {
+            Some(percent) => number(Syntax::Integer(0, 100), percent).map(Self::Percent),
+            None => number(Syntax::Size(0), &text).map(Self::Bytes),
+        };
+        share.ok_or("argument must be a memory value, or a percentage up to 100%")
+    }
+
+    fn to_text(&self) -> Vec<u8> {
+        match self {
+            Self::Bytes(bytes) => bytes.to_text(),
+            Self::Percent(percent) => format!("{percent}%").into_bytes(),
+        }
+    }
+}
+
+fn number<T: Field>(syntax: Syntax, word: &[u8]) -> Option<T> {
+    T::from_text(syntax.normalize(word).ok()?).ok()
 }
 
 impl Field for Mode {

@@ -21,7 +21,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub use clients::{EventClasses, Mode, OutputLimit, OutputLimits};
+pub use clients::{EventClasses, MemoryShare, Mode, OutputLimit, OutputLimits};
 pub use file_name::{FileName, RdbName};
 pub use load::{directives_in, read_text};
 pub use operations::{MemoryLimit, Monitoring, Policy, Service, Supervised, Victim};
@@ -52,6 +52,7 @@ pub struct Config {
     pub proto_max_bulk_len: usize,
     pub client_query_buffer_limit: usize,
     pub output_limits: OutputLimits,
+    pub maxmemory_clients: MemoryShare,
     pub notify_keyspace_events: EventClasses,
     pub tracking_table_max_keys: usize,
     pub maxclients: usize,
@@ -232,6 +233,7 @@ impl Default for Config {
             proto_max_bulk_len: 512 << 20,
             client_query_buffer_limit: 1 << 30,
             output_limits: OutputLimits::default(),
+            maxmemory_clients: MemoryShare::Bytes(0),
             notify_keyspace_events: EventClasses::default(),
             tracking_table_max_keys: 1_000_000,
             maxclients: 10_000,

@@ -198,3 +198,29 @@ fn info_counts_blocking_keys_and_values_that_wait_to_be_freed() {
     assert_eq!(client.info_number("total_blocking_keys"), 0);
     client.wait_for_info("lazyfree_pending_objects", "0");
 }
+
+#[test]
+fn clients_are_closed_once_their_unread_replies_add_up_to_maxmemory_clients() {
+    let server = quick().set("maxmemory", "500mb").set("maxmemory-clients", "10%").start();
+    let (mut client, item) = (server.client(), "x".repeat(100_000));
+    (0..200).for_each(|_| drop(client.call(&["RPUSH", "list", &item])));
+    let mut crowd: Vec<_> = (0..6).map(|_| server.client()).collect();
+    crowd[5].ok("CLIENT NO-EVICT on");
+    crowd.iter_mut().for_each(|deaf| deaf.send("LRANGE list 0 -1"));
+    client.wait_for_info("evicted_clients", "4");
+    assert_eq!(crowd.pop().unwrap().read().items().len(), 200);
+    assert_eq!(crowd.iter_mut().filter_map(|it| it.try_read().ok()).count(), 1);
+    assert!(server.output().contains("passed maxmemory-clients"));
+    assert_refused(&mut client, "CONFIG SET maxmemory-clients 101%", "up to 100%");
+}
+
+#[test]
+fn one_message_to_many_subscribers_stays_within_maxmemory_clients() {
+    let (server, mut publisher) = connected();
+    let mut crowd: Vec<_> = (0..10).map(|_| server.client()).collect();
+    crowd.iter_mut().for_each(|subscriber| drop(subscriber.ok("SUBSCRIBE news")));
+    publisher.ok("CONFIG SET maxmemory-clients 1mb");
+    publisher.call(&["PUBLISH", "news", &"m".repeat(300_000)]);
+    assert_eq!(publisher.info_number("evicted_clients"), 7);
+    assert_eq!(crowd.iter_mut().filter_map(|it| it.try_read().ok()).count(), 3);
+}

@@ -13,6 +13,8 @@ pub struct Bell {
     is_closed: AtomicBool,
     /// What the connection holds that its socket has refused to take so far.
     pub unsent_bytes: AtomicUsize,
+    /// The memory of the replies that it is sending, which it keeps until the last byte has gone.
+    pub held_bytes: AtomicUsize,
 }
 
 impl Bell {
@@ -23,6 +25,7 @@ impl Bell {
             is_ringing: false.into(),
             is_closed: false.into(),
             unsent_bytes: 0.into(),
+            held_bytes: 0.into(),
         }
     }
 

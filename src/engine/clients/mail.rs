@@ -7,6 +7,7 @@
 use ahash::HashMap;
 
 use super::Record;
+use super::eviction::Budget;
 use crate::config::OutputLimit;
 use crate::resp::Protocol;
 
@@ -16,6 +17,7 @@ pub(super) struct Records {
     /// Whether any client, and so perhaps the one being served, has been sent something.
     pub has_posted: bool,
     pub overflows: u64,
+    pub budget: Budget,
 }
 
 /// The terms on which mail is sent.
@@ -53,17 +55,22 @@ impl Records {
         record.mail_offset = record.mail_offset.max(postage.wait_offset);
         record.bell.ring();
         self.has_posted = true;
+        self.note_output(rest.len());
     }
 
     #[cold]
     pub fn close_for_overflow(&mut self, id: u64) {
+        self.close_for_output(id, "client-output-buffer-limit");
+        self.overflows += 1;
+    }
+
+    pub fn close_for_output(&mut self, id: u64, setting: &str) {
         let Some(record) = self.by_id.get_mut(&id) else { return };
+        let peer = &record.endpoints.peer;
         tracing::warn!(
-            "Closing client {id} at {}, whose output passed client-output-buffer-limit",
-            record.endpoints.peer
+            "Closing client {id} at {peer}, whose output passed {setting}. Have it read sooner, or raise that"
         );
         record.mail = Vec::new();
         record.bell.close();
-        self.overflows += 1;
     }
 }

@@ -5,6 +5,7 @@
 
 mod bell;
 mod channels;
+mod eviction;
 mod follow_up;
 mod mail;
 mod notifications;
@@ -87,6 +88,7 @@ impl Clients {
 
     pub(super) fn reset_stats(&mut self) {
         (self.totals, self.records.overflows) = (Totals::default(), 0);
+        self.records.budget.evictions = 0;
     }
 
     pub(super) fn describe(&self, info: &mut Info, config: &Config) {
@@ -115,6 +117,7 @@ impl Clients {
                 .add("total_net_input_bytes", self.totals.traffic.input_bytes)
                 .add("total_net_output_bytes", self.totals.traffic.output_bytes)
                 .add("client_output_buffer_limit_disconnections", self.records.overflows)
+                .add("evicted_clients", self.records.budget.evictions)
                 .add("tracking_total_keys", self.tracking.readers.len())
                 .add("tracking_total_items", self.tracking.reader_count)
                 .add("tracking_total_prefixes", self.tracking.prefixes.len())
@@ -138,6 +141,7 @@ impl Call<'_> {
 impl Engine {
     /// Returns the new client's session, unless there are `maxclients` already.
     pub fn connect(&mut self, endpoints: Endpoints, bell: Arc<Bell>) -> Option<Session> {
+        self.renew_output_budget();
         let clients = &mut self.clients;
         if clients.records.by_id.len() >= self.config.maxclients {
             clients.totals.rejected += 1;
@@ -211,6 +215,8 @@ impl Engine {
         if self.config.output_limits.normal.is_broken_by(reply.byte_len()) {
             self.clients.records.close_for_overflow(session.id);
         }
+        self.renew_output_budget();
+        self.clients.records.note_output(traffic.output_bytes as usize);
     }
 }
 

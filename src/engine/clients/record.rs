@@ -158,6 +158,10 @@ impl Record {
         self.mail.len() + self.bell.unsent_bytes.load(Relaxed)
     }
 
+    pub(super) fn held_bytes(&self) -> usize {
+        self.mail.len() + self.bell.held_bytes.load(Relaxed)
+    }
+
     pub(super) fn restart_timers(&mut self, now_ms: u64) {
         (self.active_ms, self.over_soft_limit_since_ms) = (now_ms, None);
     }

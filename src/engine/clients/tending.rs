@@ -1,4 +1,5 @@
-//! Closes clients that have been idle, or over their soft output limit, for too long.
+//! Closes clients that have been idle, or over their soft output limit, for too long, and
+//! those whose output has stayed over the common budget.
 
 use super::State;
 use crate::engine::Engine;
@@ -34,6 +35,7 @@ impl Engine {
             }
         }
         overflowing.into_iter().for_each(|id| clients.records.close_for_overflow(id));
+        clients.records.evict_over_budget();
     }
 }
 

@@ -121,7 +121,6 @@ fn reply(call: &mut Call, args: Args) -> Outcome {
     Ok(())
 }
 
-/// Clients are never evicted here, so this only shows in CLIENT LIST.
 fn no_evict(call: &mut Call, args: Args) -> Outcome {
     call.record()?.has_no_evict = on_or_off(args[2])?;
     call.reply.ok();
