@@ -12,6 +12,7 @@ mod clients;
 mod cluster;
 mod command;
 mod commands;
+mod deletion;
 mod dispatch;
 mod effects;
 mod error;

@@ -5,10 +5,10 @@
 //! - No value leaves before it is durable, and the reply waits until the deletions are.
 
 use super::Server;
-use crate::engine::{Answer, Engine, Error, Migration, Plan, Session};
+use crate::engine::{Answer, Error, Migration};
 use crate::interop::{Dialect, Needs, dump};
 use crate::keyspace::Keyspace;
-use crate::resp::{Limits, Parser, Reply, encode};
+use crate::resp::Reply;
 use crate::transfer::client::{Client, ClientError, Credentials, Response};
 use crate::transfer::dialects::Dialects;
 use crate::value::Value;
@@ -141,34 +141,11 @@ async fn delete_unchanged(
     let (changed, deleted, end) = server.store.with_engine(|engine| {
         let (unchanged, changed): (Vec<_>, _) =
             parcels.iter().partition(|parcel| parcel.is_current(&engine.keyspace, db));
-        let deleted = delete(engine, server, db, unchanged.iter().map(|parcel| &parcel.key[..]));
+        let deleted = engine.delete(db, &Vec::from_iter(unchanged.iter().map(|it| &it.key[..])));
         (changed, deleted, engine.journal.logged_end())
     });
     server.wait_until_acknowledged(end).await;
     deleted.map(|()| changed.iter().map(|parcel| (parcel.key.clone(), true)).collect())
-}
-
-/// Runs DEL as a client would, so that it is admitted, logged and announced like any other.
-fn delete<'a>(
-    engine: &mut Engine,
-    server: &Server,
-    db: usize,
-    keys: impl Iterator<Item = &'a [u8]>,
-) -> Result<(), Error> {
-    let args: Vec<_> = [&b"DEL"[..]].into_iter().chain(keys).collect();
-    if args.len() == 1 {
-        return Ok(());
-    }
-    let (mut request, mut reply, mut session) =
-        (Vec::new(), Reply::default(), Session::new(0, true));
-    encode::command(&mut request, &args);
-    let batch = Parser::default().parse(&request, Limits::NONE, 1).expect("it was just encoded");
-    session.db = db;
-    engine.run(&Plan::new(&batch), &mut session, &mut reply, server);
-    reply
-        .bytes
-        .strip_prefix(b"-")
-        .map_or(Ok(()), |text| Err(Error::joined(&[text.trim_ascii_end()])))
 }
 
 impl Parcel {

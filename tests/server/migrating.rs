@@ -113,3 +113,16 @@ fn a_key_stays_if_the_target_falls_silent_or_talks_nonsense() {
         assert_eq!(other.ok("GET key"), Reply::bulk("first"));
     }
 }
+
+#[test]
+fn a_key_moves_though_del_is_renamed_and_the_default_user_may_do_nothing() {
+    let config = tempfile::NamedTempFile::new().unwrap();
+    let rules = "rename-command del erase\nuser default off\nuser admin on >secret ~* +@all\n";
+    std::fs::write(&config, rules).unwrap();
+    let (source, target) = (quick().config_file(config.path()).start(), quick().start());
+    let mut client = source.client();
+    client.pipeline(&["AUTH admin secret", "SET key value"]);
+    client.ok(&format!("MIGRATE 127.0.0.1 {} key 0 60000", target.port()));
+    assert_eq!(client.ok("EXISTS key").integer(), 0);
+    assert_eq!(target.client().ok("GET key"), Reply::bulk("value"));
+}
