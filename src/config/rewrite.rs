@@ -19,7 +19,7 @@ use crate::resp::words;
 pub enum RewriteError {
     #[error(transparent)]
     Invalid(#[from] ConfigError),
-    #[error("an included file defines a user who has been deleted")]
+    #[error("an included file defines a user who has been changed or deleted; remove it there")]
     IncludedUser,
     #[error(transparent)]
     Io(#[from] io::Error),
@@ -85,20 +85,15 @@ impl Lines {
 
     /// Removes the lines that give `setting`, and returns where the last one was.
     fn remove(&mut self, setting: &Setting) -> Option<usize> {
-        let gives_it = |line: &Vec<u8>| {
-            let words = words::split(load::trim_line(line)).unwrap_or_default();
-            words.first().and_then(|name| table::find(name)).is_some_and(|s| s.name == setting.name)
-        };
+        let gives_it =
+            |line: &Vec<u8>| table::find(&name_in(line)).is_some_and(|it| it.name == setting.name);
         let lines_after = self.lines.iter().rev().position(gives_it)?;
         self.lines.retain(|line| !gives_it(line));
         Some(self.lines.len() - lines_after)
     }
 
     fn replace_users(&mut self, users: &[Vec<Vec<u8>>]) {
-        self.lines.retain(|line| {
-            let words = words::split(load::trim_line(line)).unwrap_or_default();
-            !words.first().is_some_and(|name| name.eq_ignore_ascii_case(b"user"))
-        });
+        self.lines.retain(|line| !name_in(line).eq_ignore_ascii_case(b"user"));
         for definition in users {
             let values: String = definition.iter().map(|word| spell(word)).collect();
             self.insert(self.lines.len(), format!("user{values}").into());
@@ -114,6 +109,11 @@ impl Lines {
         line.extend(self.ending);
         self.lines.insert(place, line);
     }
+}
+
+/// The first word of a line, or nothing.
+fn name_in(line: &[u8]) -> Vec<u8> {
+    words::split(load::trim_line(line)).unwrap_or_default().into_iter().next().unwrap_or_default()
 }
 
 /// One value of a directive, after a space.

@@ -146,7 +146,9 @@ impl Engine {
         for (id, waiter) in std::mem::take(&mut self.blocked) {
             self.leave_queues(id, &waiter);
             let mut reply = Reply::default();
-            reply.error(error.text());
+            if !waiter.block.is_silent {
+                reply.error(error.text());
+            }
             waiter.link.deliver(Served { reply: reply.bytes, wait_offset: 0, repl_offset: 0 });
         }
     }

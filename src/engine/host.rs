@@ -30,41 +30,59 @@ pub struct Standing<'a> {
     pub journal: &'a super::Journal,
 }
 
+/// The defaults are those of an engine without a server.
 pub trait Host {
     /// Whether such a snapshot is being written, or is about to be.
-    fn is_saving(&self, kind: SaveKind) -> bool;
+    fn is_saving(&self, _kind: SaveKind) -> bool {
+        false
+    }
 
     /// Asks for a snapshot that holds every write so far. Dropping the result does not cancel it.
-    fn save(&self, kind: SaveKind) -> Deferred;
+    fn save(&self, _kind: SaveKind) -> Deferred {
+        refuse()
+    }
 
     /// Like `save`, but answers with `status` as soon as the snapshot's position is fixed.
     fn start_save(&self, _kind: SaveKind, _status: &'static str) -> Deferred {
-        NoHost::refuse()
+        refuse()
     }
 
-    fn last_save_ms(&self) -> u64;
+    fn last_save_ms(&self) -> u64 {
+        0
+    }
 
     /// Returns work to wait for, if the new settings are not in force at once.
-    fn reconfigure(&self, old: &Config, new: &Config, names_appendonly: bool) -> Option<Deferred>;
+    fn reconfigure(
+        &self,
+        _old: &Config,
+        _new: &Config,
+        _names_appendonly: bool,
+    ) -> Option<Deferred> {
+        None
+    }
 
     /// Writes the settings to the config file at `path`. Dropping the result does not cancel it.
     fn rewrite_config(&self, _path: &std::path::Path) -> Deferred {
-        NoHost::refuse()
+        refuse()
     }
 
     /// The result comes only if the server could not stop. With `force`, a failed save does not stop it.
-    fn shut_down(&self, save: ShutdownSave, force: bool) -> Deferred;
+    fn shut_down(&self, _save: ShutdownSave, _force: bool) -> Deferred {
+        refuse()
+    }
 
     /// Copies keys to another server, and deletes those that are safely there.
-    fn migrate(&self, migration: Migration) -> Deferred;
+    fn migrate(&self, _migration: Migration) -> Deferred {
+        refuse()
+    }
 
     /// Replaces the users with those of the ACL file, or changes nothing.
     fn load_users(&self, _path: std::path::PathBuf) -> Deferred {
-        NoHost::refuse()
+        refuse()
     }
 
     fn save_users(&self, _path: std::path::PathBuf) -> Deferred {
-        NoHost::refuse()
+        refuse()
     }
 
     /// Starts or stops following, as `config.replicaof` now says. Returns whether that changed anything.
@@ -97,42 +115,14 @@ pub trait Host {
     }
 
     /// Adds the fields that only the host knows.
-    fn describe(&self, info: &mut Info, standing: &Standing);
+    fn describe(&self, _info: &mut Info, _standing: &Standing) {}
 }
 
 /// The host of an engine that only replays a log or runs data commands.
 pub struct NoHost;
 
-impl NoHost {
-    fn refuse() -> Deferred {
-        Box::pin(std::future::ready(Err(Error::new("ERR this command needs a running server"))))
-    }
-}
+impl Host for NoHost {}
 
-impl Host for NoHost {
-    fn is_saving(&self, _: SaveKind) -> bool {
-        false
-    }
-
-    fn save(&self, _: SaveKind) -> Deferred {
-        Self::refuse()
-    }
-
-    fn last_save_ms(&self) -> u64 {
-        0
-    }
-
-    fn reconfigure(&self, _: &Config, _: &Config, _: bool) -> Option<Deferred> {
-        None
-    }
-
-    fn shut_down(&self, _: ShutdownSave, _: bool) -> Deferred {
-        Self::refuse()
-    }
-
-    fn migrate(&self, _: Migration) -> Deferred {
-        Self::refuse()
-    }
-
-    fn describe(&self, _: &mut Info, _: &Standing) {}
+fn refuse() -> Deferred {
+    Box::pin(std::future::ready(Err(Error::new("ERR this command needs a running server"))))
 }

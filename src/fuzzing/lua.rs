@@ -1,8 +1,7 @@
 //! Scripts, and the libraries that they are given.
 
 use super::values::{Client, Reply, empty_keyspace};
-use crate::config::{Config, ShutdownSave};
-use crate::engine::{Deferred, Engine, Host, Info, Migration, NoHost, SaveKind, Session, Standing};
+use crate::engine::{Engine, Host, Session};
 
 /// Kills any script that is busy.
 struct Impatient;
@@ -74,30 +73,4 @@ impl Host for Impatient {
         }
         engine.run_beside_script(&kills, session, reply, self);
     }
-
-    fn is_saving(&self, _: SaveKind) -> bool {
-        false
-    }
-
-    fn save(&self, kind: SaveKind) -> Deferred {
-        NoHost.save(kind)
-    }
-
-    fn last_save_ms(&self) -> u64 {
-        0
-    }
-
-    fn reconfigure(&self, _: &Config, _: &Config, _: bool) -> Option<Deferred> {
-        None
-    }
-
-    fn shut_down(&self, save: ShutdownSave, force: bool) -> Deferred {
-        NoHost.shut_down(save, force)
-    }
-
-    fn migrate(&self, migration: Migration) -> Deferred {
-        NoHost.migrate(migration)
-    }
-
-    fn describe(&self, _: &mut Info, _: &Standing) {}
 }

@@ -49,8 +49,10 @@ impl Rules {
 
 fn read_users(path: &Path, config: &Config) -> Result<Definitions, String> {
     let text = File::open(path).and_then(config::read_text);
-    let text =
-        text.map_err(|error| format!("cannot read the ACL file {}: {error}", path.display()))?;
+    let text = text.map_err(|error| {
+        let path = path.display();
+        format!("cannot read the ACL file {path}: {error}. Check `aclfile`, which may name an empty file")
+    })?;
     Definitions::of_file(&text, config).map_err(|reason| format!("{}, {reason}", path.display()))
 }
 

@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 
 use super::Context;
+use crate::config::Config;
 use crate::engine::Fields;
+use crate::engine::clients::Record;
 use crate::resp::Reply;
 
 /// A refusal like one of the last few, within a minute of it, only adds to its count.
@@ -54,7 +56,9 @@ impl Refusal {
 }
 
 impl Log {
-    pub fn add(&mut self, refusal: Refusal, client: String, now_ms: u64, max_len: usize) {
+    pub fn add(&mut self, refusal: Refusal, sender: Option<&Record>, now_ms: u64, config: &Config) {
+        let mut client = String::new();
+        sender.inspect(|record| record.describe(now_ms, &mut client));
         self.totals[refusal.reason as usize] += 1;
         let is_alike =
             |it: &Entry| it.refusal == refusal && now_ms.abs_diff(it.updated_ms) <= GROUPING_MS;
@@ -72,7 +76,7 @@ impl Log {
             created_ms,
             updated_ms: now_ms,
         });
-        self.entries.truncate(max_len);
+        self.entries.truncate(config.security.acllog_max_len);
     }
 
     pub fn clear(&mut self) {

@@ -199,7 +199,7 @@ impl Engine {
         let logged = if is_queued { Context::Transaction } else { context };
         let refusal = Refusal::new(reason, logged, object, &user.name);
         let now_ms = self.keyspace.now_ms();
-        self.acl.log_refusal(refusal, self.clients.get(session.id), now_ms, &self.config);
+        self.acl.log.add(refusal, self.clients.get(session.id), now_ms, &self.config);
         Err(match context {
             Context::Client => Error::joined(&[b"NOPERM ", &text]),
             Context::Script => Error::joined(&[b"ERR ACL failure in script: ", &text]),
@@ -215,20 +215,6 @@ impl Engine {
         users.into_iter().for_each(|user| self.acl.put(user));
         self.config.security.needs_password = self.acl.needs_password();
         self.acl.outlaws(&self.clients).into_iter().for_each(|id| self.clients.close(id));
-    }
-}
-
-impl Acl {
-    fn log_refusal(
-        &mut self,
-        refusal: Refusal,
-        record: Option<&Record>,
-        now_ms: u64,
-        config: &Config,
-    ) {
-        let mut client = String::new();
-        record.inspect(|record| record.describe(now_ms, &mut client));
-        self.log.add(refusal, client, now_ms, config.security.acllog_max_len);
     }
 }
 
@@ -263,12 +249,7 @@ impl Call<'_> {
         let context = if is_queued { Context::Transaction } else { Context::Client };
         let refusal =
             Refusal::new(Reason::Auth, context, self.name.to_uppercase().as_bytes(), name);
-        self.acl.log_refusal(
-            refusal,
-            self.clients.get(self.session.id),
-            self.db.now_ms(),
-            self.config,
-        );
+        self.acl.log.add(refusal, self.clients.get(self.session.id), self.db.now_ms(), self.config);
         Err(Error::new("WRONGPASS invalid username-password pair or user is disabled."))
     }
 
