@@ -4,7 +4,7 @@ use super::dispatch::Client;
 use super::sharded_replay::Share;
 use super::{Command, Engine, Error, MAX_BATCH_REQUESTS, NoHost, Plan, Session, table};
 use crate::config::Config;
-use crate::keyspace::Keyspace;
+use crate::keyspace::{Keyspace, prefetch};
 use crate::log::{Frame, FrameKind};
 use crate::resp::{Batch, Limits, Parser, Reply, Request};
 
@@ -92,6 +92,10 @@ impl Replayer {
         self.replay.applied_bytes
     }
 
+    pub fn keyspace(&mut self) -> &mut Keyspace {
+        &mut self.engine.keyspace
+    }
+
     pub fn into_keyspace(self) -> Keyspace {
         self.engine.keyspace
     }
@@ -118,7 +122,9 @@ impl Engine {
                 continue;
             }
             outcome = match Parser::default().parse(rest, Limits::NONE, MAX_BATCH_REQUESTS) {
-                Ok(batch) if !batch.is_empty() => self.replay_batch(&batch, skip_bytes, replay),
+                Ok(batch) if !batch.is_empty() => {
+                    self.replay_batch(&batch, &rest[batch.byte_len()..], skip_bytes, replay)
+                }
                 _ => Err(ReplayError::Syntax),
             };
         }
@@ -129,6 +135,7 @@ impl Engine {
     fn replay_batch(
         &mut self,
         batch: &Batch,
+        upcoming: &[u8],
         skip_bytes: usize,
         replay: &mut Replay,
     ) -> Result<(), ReplayError> {
@@ -153,7 +160,10 @@ impl Engine {
         let own = || own[..count].iter().map(|&index| plan.get(index));
         self.keyspace.select(replay.session.db.min(self.keyspace.databases() - 1));
         Plan::prefetch(&self.keyspace, || own().map(|(_, planned)| planned));
+        // The processor reads ahead of the parser only while that runs, which is too short a time.
+        let mut cache_lines = upcoming.iter().take(batch.byte_len()).step_by(64);
         for (at, (request, command)) in own() {
+            cache_lines.by_ref().take(4).for_each(|byte| prefetch(byte));
             replay.applied_bytes = start + at;
             self.replay_command(request, command, skip_bytes, replay)?;
         }

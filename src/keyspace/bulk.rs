@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use parking_lot::Mutex;
 
 use super::hash::PARTITIONS;
+use super::table::Table;
 use super::{Contents, Entry, KeyHasher, Keyspace, PartitionLoader};
 
 const KEYS_PER_THREAD: usize = if cfg!(test) { 2 } else { 1 << 16 };
@@ -44,7 +45,31 @@ impl Staging {
 
 impl Keyspace {
     /// Takes in all that was staged for this keyspace, which must have no keys yet.
-    pub fn filled_from(self, stagings: Vec<Staging>) -> Result<Self, DuplicateKey> {
+    pub fn filled_from(mut self, stagings: Vec<Staging>) -> Result<Self, DuplicateKey> {
+        self.take_in(stagings, 1.0).map(|()| self)
+    }
+
+    /// Builds the tables again, with room for `growth` times their keys. Only while loading.
+    pub fn reserve(&mut self, growth: f64) {
+        self.rebuild(growth, |_| true);
+    }
+
+    /// Builds the tables again that are emptier than growing would leave them. Only while loading.
+    pub fn shrink_to_fit(&mut self) {
+        self.rebuild(1.0, |table| table.footprint.slots * 3 > table.totals().keys * 5);
+    }
+
+    fn rebuild(&mut self, growth: f64, is_chosen: impl Fn(&Table) -> bool) {
+        let drain = |table: &mut Table| match is_chosen(table) {
+            true => table.drain(),
+            false => Vec::new(),
+        };
+        let entries = self.tables.iter_mut().map(drain).collect();
+        let staging = Staging { hasher: self.hasher.clone(), entries };
+        self.take_in(vec![staging], growth).expect("a table has no key twice");
+    }
+
+    fn take_in(&mut self, stagings: Vec<Staging>, growth: f64) -> Result<(), DuplicateKey> {
         let (mut jobs, mut keys) = (BTreeMap::<_, Vec<_>>::new(), 0);
         for (db, partitions) in
             stagings.into_iter().flat_map(|it| it.entries.into_iter().enumerate())
@@ -57,7 +82,7 @@ impl Keyspace {
         let (hasher, jobs, built) = (self.hasher.clone(), Mutex::new(jobs), Mutex::new(Ok(self)));
         let build = || loop {
             let Some(((db, index), shares)) = jobs.lock().pop_first() else { return };
-            let keys = shares.iter().map(Vec::len).sum();
+            let keys = (shares.iter().map(Vec::len).sum::<usize>() as f64 * growth) as usize;
             let mut loader = PartitionLoader::new(db, index, keys, hasher.clone());
             let filled = shares.into_iter().try_for_each(|entries| fill(&mut loader, entries));
             match (filled, &mut *built.lock()) {
@@ -71,7 +96,7 @@ impl Keyspace {
             (1..threads.min(keys / KEYS_PER_THREAD)).for_each(|_| drop(scope.spawn(build)));
             build();
         });
-        built.into_inner()
+        built.into_inner().map(drop)
     }
 }
 

@@ -29,7 +29,7 @@ pub use bulk::Staging;
 pub use capture::{Piece, RECORD_HAS_DEADLINE, RECORD_IS_PAGED, RECORD_KIND};
 pub use changes::{Change, Event};
 pub use compaction::Compaction;
-pub use entry::{Contents, Entry};
+pub use entry::{Contents, Entry, prefetch};
 pub use expiry::{Expired, Sweep};
 pub use hash::{KeyHasher, PARTITIONS};
 pub use libraries::{Libraries, LibraryError};
@@ -261,7 +261,7 @@ impl Keyspace {
         for (target, key) in targets.iter_mut().zip(keys) {
             let hash = self.hasher.hash(key);
             let Some(segment) = self.table().segment(hash) else { return };
-            entry::prefetch(segment);
+            prefetch(segment);
             *target = Some((segment, hash.tag()));
         }
         let targets = targets.iter().map_while(|target| *target);

@@ -145,6 +145,10 @@ impl Segment {
         self.slots[self.seek(tag)..].iter().flatten()
     }
 
+    pub fn into_entries(self) -> impl Iterator<Item = Entry> {
+        self.slots.into_iter().flatten()
+    }
+
     /// Visits the entries that `wanted` picks by their marks, loading them ahead of their turn,
     /// until `visit` returns false. Returns whether it reached the end.
     #[inline]

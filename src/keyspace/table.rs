@@ -85,6 +85,15 @@ impl Table {
         }
     }
 
+    /// Takes out the entries of each partition.
+    pub fn drain(&mut self) -> Vec<Vec<Entry>> {
+        self.footprint = Footprint::default();
+        let entries = |partition: Partition| {
+            partition.segments.into_iter().flat_map(Segment::into_entries).collect()
+        };
+        std::mem::take(&mut self.partitions).into_iter().map(entries).collect()
+    }
+
     pub fn totals(&self) -> Totals {
         self.partitions.iter().fold(Totals::default(), |sum, partition| Totals {
             keys: sum.keys + partition.totals.keys,

@@ -9,6 +9,7 @@ mod coverage;
 mod create;
 mod feed;
 pub mod folder;
+mod forecast;
 mod import;
 mod lock;
 mod panics;

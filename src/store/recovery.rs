@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
 
 use super::folder::{Base, Folder, generations};
+use super::forecast::Forecast;
 use super::import::ImportError;
 use crate::config::Config;
 use crate::disk::{DiskError, ReadError};
@@ -184,6 +185,9 @@ impl Recovered {
             .total_bytes
             .fetch_add(segments.iter().map(|segment| segment.header.file_bytes).sum(), Relaxed);
         let end_of = |index: usize| segments.get(index + 1).and_then(|next| next.header.previous);
+        let last = segments.last().map(|segment| &segment.header);
+        let end_offset = last.map_or(0, |it| it.start_offset.saturating_add(it.file_bytes / 2));
+        let mut forecast = Forecast::new(replayer.keyspace(), self.offset, end_offset);
         std::thread::scope(|scope| {
             // Frames are read, checked and expanded while those before them are applied.
             let (sender, reads) = mpsc::sync_channel(1);
@@ -200,7 +204,9 @@ impl Recovered {
                 }
                 let mut reader = loop {
                     match reads.recv().expect("every segment is read") {
-                        Read::Frames(frames) => self.apply(segment, &frames, replayer)?,
+                        Read::Frames(frames) => {
+                            self.apply(segment, &frames, replayer, &mut forecast)?
+                        }
                         Read::End(reader) => break reader,
                     }
                 };
@@ -219,6 +225,7 @@ impl Recovered {
                     (Some(reader.end()), Some(segment.header.generation));
                 progress.loaded_bytes.fetch_add(segment.header.file_bytes, Relaxed);
             }
+            forecast.finish(replayer.keyspace());
             Ok(())
         })
     }
@@ -228,6 +235,7 @@ impl Recovered {
         segment: &Segment,
         frames: &[Frame],
         replayer: &mut Replayer,
+        forecast: &mut Forecast,
     ) -> Result<(), RecoveryError> {
         // A frame may begin before the snapshot, which falls between two of its units.
         let pending = frames
@@ -239,6 +247,9 @@ impl Recovered {
             .apply_frames(&pending)
             .map_err(|(index, error)| replay_failure(segment, pending[index].0.at, error))?;
         self.stream.db = replayer.stream_db.unwrap_or(self.stream.db);
+        if let Some((last, _)) = pending.last() {
+            forecast.follow(replayer.keyspace(), last.stamp.after(last.payload.len() as u64).0);
+        }
         Ok(())
     }
 }
