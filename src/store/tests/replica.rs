@@ -161,6 +161,7 @@ fn a_replica_that_is_ahead_hides_what_is_due_from_every_read_and_deletes_nothing
             let read = |node: &mut Node| {
                 reads.map(|line| match (&line[..4], node.run(line)) {
                     ("KEYS", mut keys) => (keys.sort(1), keys).1,
+                    ("SCAN", Reply::Array(mut parts)) => (parts[1].sort(1), Reply::Array(parts)).1,
                     (_, reply) => reply,
                 })
             };
