@@ -153,10 +153,7 @@ impl Engine {
         if let evicted @ 1.. = self.make_room() {
             return Sweep { examined: evicted, deleted: evicted, wrapped: false };
         }
-        if !self.config.expires_actively
-            || self.admission.check(Access::Delete).is_err()
-            || self.clients.is_paused(self.keyspace.now_ms())
-        {
+        if !self.config.expires_actively || !self.may_delete_unasked() {
             return Sweep { wrapped: true, ..Sweep::default() };
         }
         let sweep = self.keyspace.sweep();
