@@ -17,6 +17,9 @@ const SLOW_SYNC: Duration = Duration::from_micros(800);
 /// About the time it takes to serve fifty clients.
 const ROUND: Duration = Duration::from_micros(500);
 
+/// Less than it takes to serve a client, so that groups grow only while clients come back to back.
+const PATIENCE_PER_MEMBER: Duration = Duration::from_micros(6);
+
 /// The use of the processor is measured over at least this long.
 const LOAD_WINDOW: Duration = Duration::from_millis(5);
 
@@ -27,6 +30,7 @@ pub struct Membership(u64);
 pub struct Groups {
     number: u64,
     members: usize,
+    last_members: usize,
     seen_in_window: usize,
     active: usize,
     sync_time: Duration,
@@ -45,6 +49,7 @@ impl Default for Groups {
         Self {
             number: WINDOW_GROUPS,
             members: 0,
+            last_members: 0,
             seen_in_window: 0,
             active: 0,
             sync_time: Duration::ZERO,
@@ -76,11 +81,12 @@ impl Groups {
 
     /// The longest that a group waits to be complete.
     pub fn patience(&self) -> Duration {
-        (self.sync_time * 4).min(ROUND.max(self.sync_time / 4))
+        let for_many = PATIENCE_PER_MEMBER * self.last_members as u32;
+        (self.sync_time * 4).min(ROUND.max(self.sync_time / 4)) + for_many.min(self.sync_time * 16)
     }
 
     pub fn close(&mut self) {
-        (self.number, self.members) = (self.number + 1, 0);
+        (self.number, self.last_members) = (self.number + 1, std::mem::take(&mut self.members));
         if self.number.is_multiple_of(WINDOW_GROUPS) {
             self.active = std::mem::take(&mut self.seen_in_window);
         }
