@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
@@ -16,7 +15,7 @@ use crate::repository::{
 };
 use crate::transfer::client::{Client, ClientError};
 use crate::transfer::psync::{Start, Units};
-use crate::transfer::{Progress, ServerUrl, info_field, now_ms};
+use crate::transfer::{Progress, ServerUrl, StopSignals, info_field, now_ms};
 
 /// Redis starts the stream only at an acknowledgement after its snapshot, so they are frequent.
 const TICK: Duration = Duration::from_millis(100);
@@ -136,12 +135,10 @@ impl Run {
     }
 
     async fn until_stopped(&mut self) -> Result<(), BackupError> {
-        let mut interrupt = signal(SignalKind::interrupt()).map_err(BackupError::System)?;
-        let mut terminate = signal(SignalKind::terminate()).map_err(BackupError::System)?;
+        let mut signals = StopSignals::catch().map_err(BackupError::System)?;
         tokio::select! {
             error = self.follow() => return Err(error),
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            () = signals.next() => {}
         }
         let Some(shipper) = &mut self.shipper else { return Ok(()) };
         Ok(timeout(GRACE, shipper.finish()).await.map_err(|_| BackupError::Unshipped)??)

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use super::Outcome;
 use super::key::KeyArg;
@@ -73,7 +72,6 @@ impl Backup {
         };
         let taken =
             if follow { work(&Progress::default()) } else { with_progress("Backing up", work) }?;
-        printer.print(io::stdout(), &taken)?;
-        Ok(ExitCode::SUCCESS)
+        printer.finish(&taken, true)
     }
 }

@@ -2,11 +2,10 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use super::Outcome;
 use super::key::KeyArg;
-use super::tool::{EXIT_FINDINGS, FilterArgs, Printer, SourceArg, with_progress};
+use super::tool::{FilterArgs, Printer, SourceArg, with_progress};
 use crate::repository::Repository;
 use crate::transfer::{Filter, Format, LaterWrites, Output, Passage};
 use crate::{backup, report};
@@ -55,8 +54,7 @@ impl Check {
         }
         let repository = Repository::open(&self.source.path, self.key.read()?)?;
         let found = with_progress("Checking", |progress| backup::Check::of(&repository, progress))?;
-        self.printer.print(io::stdout(), &found)?;
-        Ok(if found.intact { ExitCode::SUCCESS } else { EXIT_FINDINGS.into() })
+        self.printer.finish(&found, found.intact)
     }
 
     fn check(self) -> Outcome {
@@ -80,8 +78,7 @@ impl Check {
             })?;
             found.repair = Some(report::Repair { written: passage.finish()?.into(), lost });
         }
-        self.printer.print(io::stdout(), &found)?;
         let is_good = found.repair.as_ref().map_or(found.intact, |repair| repair.lost.is_empty());
-        Ok(if is_good { ExitCode::SUCCESS } else { EXIT_FINDINGS.into() })
+        self.printer.finish(&found, is_good)
     }
 }

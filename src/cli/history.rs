@@ -4,12 +4,11 @@ use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use super::Outcome;
 use super::key::KeyArg;
 use super::past::open_timeline;
-use super::tool::{EXIT_FINDINGS, Printer, with_progress};
+use super::tool::{Printer, with_progress};
 use crate::backup::timeline;
 
 /// List the moments that can be restored, and each FLUSHALL, FLUSHDB and SWAPDB among them
@@ -46,7 +45,6 @@ impl History {
         let history = with_progress("Reading the log", |progress| {
             timeline::History::of(&timeline, &globs, self.limit, progress)
         })?;
-        self.printer.print(io::stdout(), &history)?;
-        Ok(if history.faults.is_empty() { ExitCode::SUCCESS } else { EXIT_FINDINGS.into() })
+        self.printer.finish(&history, history.faults.is_empty())
     }
 }

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use super::Outcome;
 use super::past::PastArgs;
@@ -90,7 +89,6 @@ impl Inspect {
                 .map_err(TransferError::io("write", &page.path))?;
             page.publish()?;
         }
-        self.printer.print(io::stdout(), &inspection)?;
-        Ok(ExitCode::SUCCESS)
+        self.printer.finish(&inspection, true)
     }
 }

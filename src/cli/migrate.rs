@@ -1,21 +1,17 @@
 //! `perdure migrate`
 
-use std::ffi::OsString;
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStringExt;
-use std::process::ExitCode;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::Outcome;
 use super::past::PastArgs;
-use super::tool::{EXIT_FINDINGS, MapArgs, Printer, SourceArg};
+use super::tool::{EXIT_FINDINGS, MapArgs, NameArgs, Printer, SourceArg};
 use crate::migrate::{Ending, Event, Existing, Options, migrate};
-use crate::transfer::{Filter, ServerUrl};
+use crate::transfer::{ServerUrl, StopSignals};
 
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -62,18 +58,14 @@ pub struct Migrate {
     /// Copy at most this many keys a second. Later writes are passed on as they come
     #[arg(long, value_name = "KEYS", value_parser = clap::value_parser!(u64).range(1..))]
     rate: Option<u64>,
-    /// Only this database of the source. Can be repeated
-    #[arg(long, value_name = "N")]
-    db: Vec<usize>,
-    /// Only keys that match this pattern, as KEYS takes it, and no libraries. Can be repeated
-    #[arg(long, value_name = "GLOB")]
-    keys: Vec<OsString>,
     #[command(flatten)]
     map: MapArgs,
     #[command(flatten)]
     past: PastArgs,
     #[command(flatten)]
     printer: Printer,
+    #[command(flatten)]
+    filter: NameArgs,
 }
 
 impl Migrate {
@@ -83,9 +75,8 @@ impl Migrate {
 
     fn migrate(self) -> Outcome {
         let (target, printer) = (ServerUrl::parse(&self.target)?, self.printer);
-        let globs = self.keys.into_iter().map(OsString::into_vec).collect();
         let options = Options {
-            filter: Filter { databases: self.db, globs, kinds: Vec::new() },
+            filter: self.filter.into(),
             db_map: self.map.try_into()?,
             existing: match (self.replace, self.merge) {
                 (true, _) => Existing::Replace,
@@ -112,31 +103,22 @@ impl Migrate {
         let done = migrate(&source, &target, &options, &listener, &IS_INTERRUPTED);
         line.finish_and_clear();
         let done = done?;
-        printer.print(io::stdout(), &done)?;
         let falls_short = match done.outcome {
             Ending::DryRun => !done.skipped.is_empty() && !options.skips_unsupported,
             Ending::Stopped => self.cutover,
             Ending::Finished | Ending::CutOver => false,
         };
-        Ok(if falls_short { EXIT_FINDINGS.into() } else { ExitCode::SUCCESS })
+        printer.finish(&done, !falls_short)
     }
 }
 
 /// The first signal asks the migration to stop. A second does not wait for that, which is safe too.
 fn catch_signals() -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let entered = runtime.enter();
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    drop(entered);
+    let mut signals = runtime.block_on(async { StopSignals::catch() })?;
     std::thread::spawn(move || {
         loop {
-            runtime.block_on(async {
-                tokio::select! {
-                    _ = interrupt.recv() => {}
-                    _ = terminate.recv() => {}
-                }
-            });
+            runtime.block_on(signals.next());
             if IS_INTERRUPTED.swap(true, Relaxed) {
                 std::process::exit(EXIT_FINDINGS.into());
             }

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use jiff::{Span, SpanRelativeTo, Unit};
 
@@ -57,7 +56,6 @@ impl Prune {
         let pruned = with_progress("Pruning", |progress| {
             Pruned::before(cutoff_ms, &repository, self.dry_run, progress)
         })?;
-        self.printer.print(io::stdout(), &pruned)?;
-        Ok(ExitCode::SUCCESS)
+        self.printer.finish(&pruned, true)
     }
 }

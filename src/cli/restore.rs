@@ -2,14 +2,13 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use super::Outcome;
 use super::mistakes::refuse_server;
 use super::past::{PastArgs, open_timeline};
 use super::tool::{DialectArg, FilterArgs, Printer, with_progress};
 use crate::backup::timeline::{self, Target};
-use crate::transfer::{Format, LiveServer, Output, ServerUrl, refuse_output_among};
+use crate::transfer::{Format, LiveServer, Output, Server, ServerUrl, refuse_output_among};
 
 /// Bring back the data of any stored moment, into a new folder, an RDB or a running server
 #[derive(clap::Args)]
@@ -55,7 +54,7 @@ impl Restore {
     fn restore(self) -> Outcome {
         let name = self.target.to_string_lossy();
         let mut server;
-        let target = if name.contains("://") {
+        let target = if Server::is_named_by(&self.target) {
             self.dialect.for_output(None)?;
             server = LiveServer::connect(&ServerUrl::parse(&name)?)?;
             Target::Server(&mut server)
@@ -73,8 +72,7 @@ impl Restore {
         let moment = timeline.find(self.past.wanted())?;
         let restored =
             with_progress("Restoring", |progress| restore.run(moment, target, progress))?;
-        self.printer.print(io::stdout(), &restored)?;
-        Ok(ExitCode::SUCCESS)
+        self.printer.finish(&restored, true)
     }
 
     fn format_for(&self, path: &Path) -> Result<Format, Box<dyn std::error::Error>> {

@@ -24,6 +24,7 @@ use crate::value::Kind;
 pub const EXIT_FINDINGS: u8 = 1;
 /// The tool could not do its job. Wrong arguments give this too.
 const EXIT_FAILED: u8 = 2;
+const FILTERS: &str = "Filters (each can be repeated)";
 
 #[derive(clap::Args)]
 pub struct SourceArg {
@@ -69,15 +70,22 @@ impl DialectArg {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Filters (each can be repeated)")]
-pub struct FilterArgs {
+#[command(next_help_heading = FILTERS)]
+pub struct NameArgs {
     /// Only keys of this database
     #[arg(long, value_name = "N")]
     db: Vec<usize>,
-    /// Only keys that match this pattern, as KEYS takes it
+    /// Only keys that match this pattern, as KEYS takes it, and no function libraries
     #[arg(long, value_name = "GLOB")]
     keys: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct FilterArgs {
+    #[command(flatten)]
+    names: NameArgs,
     /// Only keys of this type
+    #[arg(help_heading = FILTERS)]
     #[arg(long = "type", value_name = "TYPE", value_parser = one_of(Kind::ALL, |kind| kind.name()))]
     kinds: Vec<Kind>,
 }
@@ -119,10 +127,16 @@ pub fn one_of<T: Copy + Send + Sync>(
         .map(move |text| *all.iter().find(|it| name(**it) == text).expect("clap has checked it"))
 }
 
+impl From<NameArgs> for Filter {
+    fn from(args: NameArgs) -> Self {
+        let globs = args.keys.into_iter().map(OsString::into_vec).collect();
+        Self { databases: args.db, globs, kinds: Vec::new() }
+    }
+}
+
 impl From<FilterArgs> for Filter {
     fn from(args: FilterArgs) -> Self {
-        let globs = args.keys.into_iter().map(OsString::into_vec).collect();
-        Self { databases: args.db, globs, kinds: args.kinds }
+        Self { kinds: args.kinds, ..args.names.into() }
     }
 }
 
@@ -140,6 +154,12 @@ impl Printer {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             written => written,
         }
+    }
+
+    /// Prints the result of a tool that has done its job.
+    pub fn finish(self, result: &(impl Serialize + Display), is_good: bool) -> Outcome {
+        self.print(io::stdout(), result)?;
+        Ok(if is_good { ExitCode::SUCCESS } else { EXIT_FINDINGS.into() })
     }
 
     /// Reports a tool's failure. `out` is where its result would have gone.

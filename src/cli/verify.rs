@@ -2,12 +2,11 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use super::Outcome;
 use super::past::PastArgs;
-use super::tool::{EXIT_FINDINGS, FilterArgs, MapArgs, Printer, with_progress};
+use super::tool::{FilterArgs, MapArgs, Printer, with_progress};
 use crate::migrate::verify::{Options, compare};
 
 /// Compare two servers, files, folders or repositories, and name each key that differs
@@ -74,7 +73,6 @@ impl Verify {
         let a = if self.fix { a.rereadable()? } else { a };
         let b = self.past.into_latest().locate(&self.b.into())?;
         let verdict = with_progress("Comparing", |progress| compare(&a, &b, &options, progress))?;
-        self.printer.print(io::stdout(), &verdict)?;
-        Ok(if verdict.is_equal() { ExitCode::SUCCESS } else { EXIT_FINDINGS.into() })
+        self.printer.finish(&verdict, verdict.is_equal())
     }
 }

@@ -31,6 +31,7 @@ mod server;
 mod server_url;
 mod source;
 mod spill;
+mod stop_signals;
 mod text;
 pub mod tls;
 
@@ -55,6 +56,7 @@ pub use server::{KeyReader, Server, deadlines, key_counts};
 pub use server_url::ServerUrl;
 pub use source::Source;
 pub use spill::{Records, Spill};
+pub use stop_signals::StopSignals;
 pub use text::{Shown, counted, timestamp};
 
 use crate::config::Config;
