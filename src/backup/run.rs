@@ -300,9 +300,7 @@ impl Goal {
         let server = client.info("server").await?;
         let is_perdure = info_field(&server, "perdure_version").is_some();
         let time_ms = if is_perdure { client.time_ms().await? } else { own_ms };
-        let offset = info_field(&client.info("replication").await?, "master_repl_offset")
-            .and_then(|it| it.parse().ok());
-        let repl_offset = offset.ok_or(ClientError::Protocol("INFO has no master_repl_offset"))?;
+        let repl_offset = client.repl_offset().await?;
         Ok(Self { repl_offset, time_ms: time_ms.saturating_sub(1) })
     }
 }

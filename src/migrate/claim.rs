@@ -1,13 +1,12 @@
 //! Decides whether a job may write to a target, and takes the target over from any earlier run.
 
-use super::ask::{self, Scan};
 use super::record::{OWN_KEY, RECORD_KEY, Record, SKIPPED_KEY, STALE_KEY};
 use super::target::Target;
 use super::{Existing, Job};
 use crate::transfer::client::Response;
 use crate::transfer::{
-    Link, LiveServer, Server, ServerUrl, Shown, TransferError, counted, info_field, is_bookkeeping,
-    library_name,
+    Link, LiveServer, Scan, Server, ServerUrl, Shown, TransferError, counted, info_field,
+    is_bookkeeping, key_counts, library_name,
 };
 
 /// What a target that may be used holds.
@@ -112,7 +111,7 @@ impl Job<'_> {
     }
 
     fn data_in(&self, server: &mut LiveServer) -> Result<Option<String>, TransferError> {
-        let counts = ask::key_counts(server.reader(0)?)?;
+        let counts = key_counts(server.reader(0)?)?;
         for &(db, _) in &counts {
             let mut scan = Scan::default();
             while let Some(names) = scan.next(server.reader(db)?, &[b"SCAN"])? {
@@ -163,7 +162,7 @@ impl Job<'_> {
             record.libraries =
                 server.libraries()?.iter().flat_map(|code| library_name(code)).collect();
         }
-        for (db, _) in ask::key_counts(server.reader(0)?)? {
+        for (db, _) in key_counts(server.reader(0)?)? {
             server.queue(db, &[b"UNLINK", OWN_KEY, STALE_KEY, SKIPPED_KEY]);
         }
         Ok(record)

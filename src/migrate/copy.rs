@@ -9,12 +9,12 @@ use super::record::{Place, SKIPPED_KEY, STALE_KEY};
 use super::status::{Meter, Phase};
 use super::stream::{Feed, News, Piece};
 use super::target::Target;
-use crate::config::Encodings;
 use crate::disk::Mapped;
-use crate::interop::{Event, RdbReader};
 use crate::log::Position;
 use crate::snapshot::Snapshot;
-use crate::transfer::{Counts, Item, Key, Location, Progress, Sink, TransferError, now_ms};
+use crate::transfer::{
+    Counts, Item, Location, Progress, Sink, TransferError, now_ms, read_sent_rdb,
+};
 
 const WAIT: Duration = Duration::from_millis(50);
 
@@ -116,29 +116,9 @@ impl<'a, 'b> Copier<'a, 'b> {
     }
 
     fn copy_rdb(&mut self, input: impl Read, name: &str) -> Result<usize, TransferError> {
-        let unreadable =
-            |error| TransferError::Refused(format!("cannot read the snapshot of {name} {error}."));
-        let mut reader = RdbReader::new(input, &Encodings::default()).map_err(unreadable)?;
-        while let Some(event) = reader.next_event().map_err(unreadable)? {
-            match event {
-                Event::Key(it) => self.put(Item::Key(Key {
-                    db: it.db,
-                    name: it.key,
-                    value: it.value,
-                    deadline_ms: it.deadline_ms,
-                }))?,
-                Event::Function(code) => self.put(Item::Library(code))?,
-                Event::Uncarried(it) => self.put(Item::Foreign {
-                    db: it.db,
-                    name: it.key,
-                    reason: &it.value.to_string(),
-                })?,
-                Event::ModuleAux { module } => self.meter.note(format_args!(
-                    "What the module {module} stored outside of keys is left out."
-                )),
-            }
-        }
-        Ok(reader.stream_db() as usize)
+        let (db, notes) = read_sent_rdb(input, name, self)?;
+        notes.iter().for_each(|note| self.meter.note(note));
+        Ok(db)
     }
 
     pub fn finish(mut self) -> Result<Counts, TransferError> {

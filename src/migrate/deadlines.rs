@@ -12,10 +12,9 @@ use std::ops::Range;
 use ahash::RandomState;
 use serde::{Deserialize, Serialize};
 
-use super::ask::{self, Scan};
 use crate::transfer::client::Response;
 use crate::transfer::deadlines::{self, Life};
-use crate::transfer::{LiveServer, TransferError, now_ms};
+use crate::transfer::{LiveServer, Scan, TransferError, key_counts, now_ms};
 use crate::value::hash::PagedHash;
 use crate::value::{Value, ValueRef};
 
@@ -159,7 +158,7 @@ impl Deadlines {
         }
         let Some(Sweep { databases, scan }) = &mut self.sweep else { return Ok(()) };
         if databases.is_none() {
-            *databases = Some(ask::key_counts(server.reader(0)?)?.iter().map(|it| it.0).collect());
+            *databases = Some(key_counts(server.reader(0)?)?.iter().map(|it| it.0).collect());
         }
         let Some(&db) = databases.iter().flatten().last() else {
             self.sweep = None;
@@ -217,7 +216,9 @@ impl Deadlines {
         hashes: &[&[u8]],
     ) -> Result<(), TransferError> {
         const HASHES_AT_ONCE: usize = 100;
-        let mut left: Vec<_> = hashes.iter().map(|&name| (name, Scan::default())).collect();
+        const FIELDS_AT_ONCE: usize = 1000;
+        let mut left: Vec<_> =
+            hashes.iter().map(|&name| (name, Scan::new(FIELDS_AT_ONCE, &[b"NOVALUES"]))).collect();
         while !left.is_empty() {
             let mut round = left.split_off(left.len().saturating_sub(HASHES_AT_ONCE));
             let pages = server.reader(db)?.run(async |client| {
@@ -238,7 +239,7 @@ impl Deadlines {
                     );
                 }
                 for (_, _, times) in &mut pages {
-                    *times = ask::elements(client.receive().await?)?;
+                    *times = client.receive().await?.into_elements()?;
                 }
                 Ok(pages)
             })?;

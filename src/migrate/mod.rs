@@ -7,7 +7,6 @@
 //!
 //! `docs/migration.md` explains it to its users.
 
-mod ask;
 mod claim;
 mod copy;
 mod cutover;

@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use ahash::AHashSet;
 
-use super::ask;
 use super::claim::Found;
 use super::copy::{Copier, next_piece};
 use super::status::{Ending, Migrated, Phase};
@@ -12,7 +11,7 @@ use super::stream::{Feed, Follower, News, Piece};
 use super::target::Target;
 use super::{Existing, Job};
 use crate::log::{HistoryId, Position};
-use crate::transfer::{Link, LiveServer, Server, TransferError, counted};
+use crate::transfer::{Link, LiveServer, Server, TransferError, counted, key_counts};
 
 /// For all feeds together.
 const SPOOL_MEMORY_BYTES: usize = 32 << 20;
@@ -254,7 +253,7 @@ impl Job<'_> {
 pub fn count_keys(source: &Server) -> Result<u64, TransferError> {
     let mut keys = 0u64;
     for url in &source.primaries {
-        keys = ask::key_counts(&mut Link::connect(url)?)?
+        keys = key_counts(&mut Link::connect(url)?)?
             .iter()
             .fold(keys, |sum, it| sum.saturating_add(it.1));
     }

@@ -3,7 +3,6 @@
 //! A key is the job's *own* if the filters and the map of databases cover its name. In a merge, the
 //! source must also have had it. Nothing else is ever deleted.
 
-use super::ask::{self, Scan};
 use super::deadlines::{Deadlines, On, RESERVED};
 use super::losses::Losses;
 use super::record::{
@@ -12,8 +11,8 @@ use super::record::{
 use super::{Existing, Options};
 use crate::transfer::client::Response;
 use crate::transfer::{
-    Fence, Item, Key, LiveServer, Subject, TransferError, Uncarried, counted, info_field,
-    is_bookkeeping, library_name,
+    Fence, Item, Key, LiveServer, Scan, Subject, TransferError, Uncarried, counted, info_field,
+    is_bookkeeping, key_counts, library_name,
 };
 
 pub struct Target<'a> {
@@ -144,7 +143,7 @@ impl<'a> Target<'a> {
     /// Deletes the job's own keys that `is_wanted` by their database in the source and their name.
     pub fn clear(&mut self, is_wanted: impl Fn(usize, &[u8]) -> bool) -> Result<(), TransferError> {
         let head: &[&[u8]] = if self.merges() { &[b"SSCAN", OWN_KEY] } else { &[b"SCAN"] };
-        for (db, _) in ask::key_counts(self.server.reader(0)?)? {
+        for (db, _) in key_counts(self.server.reader(0)?)? {
             let Some(source_db) = self.source_db(db) else { continue };
             let mut scan = Scan::default();
             while let Some(names) = scan.next(self.server.reader(db)?, head)? {
@@ -204,7 +203,7 @@ impl<'a> Target<'a> {
     /// About how many keys `clear` would delete.
     pub fn count_own_keys(&mut self) -> Result<u64, TransferError> {
         let mut own = 0u64;
-        for (db, mut keys) in ask::key_counts(self.server.reader(0)?)? {
+        for (db, mut keys) in key_counts(self.server.reader(0)?)? {
             if self.merges() {
                 let reply = self.server.reader(db)?.call(&[b"SCARD", OWN_KEY])?;
                 keys = if let Response::Integer(count) = reply { count.unsigned_abs() } else { 0 };
@@ -255,7 +254,7 @@ impl<'a> Target<'a> {
         while self.deadlines.has_held() {
             self.deadlines.release_some(&mut self.server)?;
         }
-        for (db, _) in ask::key_counts(self.server.reader(0)?)? {
+        for (db, _) in key_counts(self.server.reader(0)?)? {
             self.server.queue(db, &[b"UNLINK", OWN_KEY, SCRATCH_KEY]);
         }
         self.server.queue(0, &[b"UNLINK", STALE_KEY, SKIPPED_KEY]);

@@ -19,6 +19,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 const MAX_KEPT_BYTES: usize = 1 << 20;
 const MAX_LINE_BYTES: usize = 64 << 10;
 const MAX_NESTING: usize = 32;
+const WRONG_TYPE: ClientError = ClientError::Protocol("a reply is of the wrong type");
 
 /// What carries the bytes.
 pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -56,8 +57,27 @@ impl Part<'_> {
     pub fn unexpected(self) -> ClientError {
         match self {
             Self::Error(text) => ClientError::Refused(String::from_utf8_lossy(text).into()),
-            _ => ClientError::Protocol("a reply is of the wrong type"),
+            _ => WRONG_TYPE,
         }
+    }
+}
+
+impl Response {
+    /// Like `Part::unexpected`.
+    pub fn unexpected(self) -> ClientError {
+        if let Self::Error(text) = self { ClientError::Refused(text) } else { WRONG_TYPE }
+    }
+
+    pub fn into_bulk(self) -> Result<Vec<u8>, ClientError> {
+        if let Self::Bulk(bytes) = self { Ok(bytes) } else { Err(self.unexpected()) }
+    }
+
+    pub fn into_elements(self) -> Result<Vec<Self>, ClientError> {
+        if let Self::Array(items) = self { Ok(items) } else { Err(self.unexpected()) }
+    }
+
+    pub fn into_strings(self) -> Result<Vec<Vec<u8>>, ClientError> {
+        self.into_elements()?.into_iter().map(Self::into_bulk).collect()
     }
 }
 

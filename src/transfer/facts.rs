@@ -10,10 +10,12 @@ pub fn info_field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
 
 impl Client {
     pub async fn info(&mut self, section: &str) -> Result<String, ClientError> {
-        match self.call(&["INFO", section]).await? {
-            Response::Bulk(text) => Ok(String::from_utf8_lossy(&text).into()),
-            _ => Err(ClientError::Protocol("INFO has no such reply")),
-        }
+        Ok(String::from_utf8_lossy(&self.call(&["INFO", section]).await?.into_bulk()?).into())
+    }
+
+    /// Where the server's stream ends.
+    pub async fn repl_offset(&mut self) -> Result<u64, ClientError> {
+        self.call(&["INFO", "replication"]).await?.into_repl_offset()
     }
 
     pub async fn time_ms(&mut self) -> Result<u64, ClientError> {
@@ -28,6 +30,14 @@ impl Client {
 }
 
 impl Response {
+    /// For a reply to `INFO replication`.
+    pub fn into_repl_offset(self) -> Result<u64, ClientError> {
+        let info = self.into_bulk()?;
+        let offset =
+            info_field(&String::from_utf8_lossy(&info), "master_repl_offset").map(str::parse);
+        offset.and_then(Result::ok).ok_or(ClientError::Protocol("INFO has no master_repl_offset"))
+    }
+
     /// For a reply to `TIME`.
     pub fn into_time_ms(self) -> Result<u64, ClientError> {
         let in_ms = |parts: &[Response]| {

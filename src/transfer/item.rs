@@ -3,7 +3,8 @@
 use std::fmt;
 
 use super::{Shown, TransferError};
-use crate::interop::Needs;
+use crate::interop::dump::{self, PayloadError};
+use crate::interop::{Decoder, Needs};
 use crate::value::ValueRef;
 
 /// A key as it is stored: one past its deadline is still here.
@@ -26,6 +27,14 @@ pub enum Item<'a> {
         name: &'a [u8],
         reason: &'a str,
     },
+}
+
+/// A key whose value is a server's reply to `DUMP`.
+pub struct Dumped<'a> {
+    pub db: usize,
+    pub name: &'a [u8],
+    pub payload: &'a [u8],
+    pub deadline_ms: Option<u64>,
 }
 
 pub trait Sink {
@@ -63,6 +72,28 @@ impl Key<'_> {
     /// Whether it has ended by then, by its own deadline or by those of all its fields.
     pub fn has_expired(self, now_ms: u64) -> bool {
         self.value.has_expired(self.deadline_ms, now_ms)
+    }
+}
+
+impl Dumped<'_> {
+    /// Hands `sink` the item that it is.
+    pub fn decode(
+        self,
+        server: &dyn fmt::Display,
+        decoder: &mut Decoder,
+        sink: &mut dyn Sink,
+    ) -> Result<(), TransferError> {
+        let Self { db, name, payload, deadline_ms } = self;
+        match dump::read(payload, decoder) {
+            Ok(value) => sink.put(Item::Key(Key { db, name, value, deadline_ms })),
+            Err(PayloadError::Uncarried(reason)) => {
+                sink.put(Item::Foreign { db, name, reason: &reason.to_string() })
+            }
+            Err(error) => Err(TransferError::Refused(format!(
+                "cannot read {} of {server}: {error}. Leave it out with --keys or --db.",
+                Subject::Key { db, name: name.into() }
+            ))),
+        }
     }
 }
 

@@ -51,6 +51,10 @@ impl Link {
         self.run(async |client| client.info(section).await)
     }
 
+    pub fn repl_offset(&mut self) -> Result<u64, TransferError> {
+        self.run(async |client| client.repl_offset().await)
+    }
+
     pub fn failed(&self, error: &ClientError) -> TransferError {
         failure(&self.name, error)
     }

@@ -12,6 +12,20 @@ use crate::interop::{self, Cause, Event, RdbReader};
 /// `redis-cli --rdb -` passes on the mark that ends a diskless sync.
 const SYNC_MARK_BYTES: u64 = 40;
 
+/// For the RDB of a full sync from `server`. Returns the database that its stream has selected, and notes.
+pub fn read_sent(
+    input: impl Read,
+    server: &str,
+    sink: &mut dyn Sink,
+) -> Result<(usize, Vec<String>), TransferError> {
+    let unreadable =
+        |error| TransferError::Refused(format!("cannot read the snapshot of {server} {error}."));
+    let (mut reader, mut notes) =
+        (RdbReader::new(input, &Encodings::default()).map_err(unreadable)?, Vec::new());
+    read_events(&mut reader, sink, &mut notes)?.map_err(unreadable)?;
+    Ok((reader.stream_db() as usize, notes))
+}
+
 /// Returns the family that wrote the file, and notes.
 pub fn read(
     input: impl Read,

@@ -19,7 +19,6 @@ use shard::{Shard, Shared};
 pub use spool::Piece;
 use stale::Stale;
 
-use super::ask;
 use super::status::{Meter, Phase};
 use super::target::Target;
 use crate::transfer::{Item, Link, Server, TransferError};
@@ -66,7 +65,7 @@ impl<'a, 'b> Follower<'a, 'b> {
         let mut shards = Vec::new();
         for (index, (feed, url)) in feeds.into_iter().zip(&source.primaries).enumerate() {
             let (mut link, mut place) = (Link::connect(url)?, target.record.places[index]);
-            place.doubt_until = place.doubt_until.min(ask::offset(&mut link)?);
+            place.doubt_until = place.doubt_until.min(link.repl_offset()?);
             shards.push(Shard { index, feed, link, place, copies: VecDeque::new() });
         }
         let (stale, ledger, now) = (Stale::default(), Ledger::default(), Instant::now());
@@ -222,7 +221,7 @@ impl<'a, 'b> Follower<'a, 'b> {
     fn poll(&mut self) -> Result<(), TransferError> {
         self.polled_at = Instant::now();
         let ends =
-            self.shards.iter_mut().map(|it| ask::offset(&mut it.link)).collect::<Result<_, _>>()?;
+            self.shards.iter_mut().map(|it| it.link.repl_offset()).collect::<Result<_, _>>()?;
         self.goals.truncate(MAX_GOALS - 1);
         self.goals.push_back((self.polled_at, ends));
         Ok(())

@@ -7,21 +7,19 @@ use std::collections::BTreeMap;
 
 use crate::config::Encodings;
 use crate::engine::slot_of;
-use crate::interop::dump::{self, PayloadError};
 use crate::interop::{Decoder, Dialect};
-use crate::migrate::ask::{self, misfit};
 use crate::migrate::deadlines::On;
 use crate::migrate::record::{Member, Part};
 use crate::migrate::target::{Destination, Target};
 use crate::transfer::client::{Client, ClientError, Response};
 use crate::transfer::deadlines::Life;
-use crate::transfer::{Item, Key, Link, Server, Subject, TransferError};
+use crate::transfer::{Dumped, Item, Key, Link, Server, TransferError, ask_sizes};
 use crate::value::Value;
 
 /// The most that a round asks of one primary, unless one value is larger.
-const ROUND_BYTES: u64 = 4 << 20;
+const ROUND_BYTES: usize = 4 << 20;
 /// A larger value is read in pieces if it stands still for that long.
-const LARGE_BYTES: u64 = 1 << 20;
+const LARGE_BYTES: usize = 1 << 20;
 
 /// Keys as they were at one offset.
 pub struct Copies {
@@ -44,7 +42,7 @@ pub fn fetch(
     let sizes = link.run(async |client| sizes(client, &members).await)?;
     // A cluster takes a transaction only within a slot.
     let (mut by_slot, mut fetched, mut round_bytes) =
-        (BTreeMap::<_, Vec<_>>::new(), Vec::new(), 0u64);
+        (BTreeMap::<_, Vec<_>>::new(), Vec::new(), 0usize);
     for (member, bytes) in members.into_iter().zip(sizes) {
         if round_bytes >= ROUND_BYTES && bytes > 0 {
             continue;
@@ -68,31 +66,30 @@ pub fn fetch(
         for (members, count) in by_slot.into_values().zip(counts) {
             for _ in 0..count {
                 if let refusal @ Response::Error(_) = client.receive().await? {
-                    return Err(misfit(refusal));
+                    return Err(refusal.unexpected());
                 }
             }
-            fetched.push(copies_in(ask::elements(client.receive().await?)?, members, is_relative)?);
+            fetched.push(copies_in(
+                client.receive().await?.into_elements()?,
+                members,
+                is_relative,
+            )?);
         }
         Ok(fetched)
     })
 }
 
-async fn sizes(client: &mut Client, members: &[Member]) -> Result<Vec<u64>, ClientError> {
-    const ASSUMED_BYTES: u64 = 16 << 10;
-    let mut sizes = Vec::new();
+/// How much is to be read of each.
+async fn sizes(client: &mut Client, members: &[Member]) -> Result<Vec<usize>, ClientError> {
+    let (mut sizes, is_whole) = (Vec::new(), |member: &Member| member.part == Part::Whole);
     for members in members.chunk_by(|one, other| one.db == other.db) {
         client.call(&["SELECT", &members[0].db.to_string()]).await?;
-        let whole = members.iter().filter(|member| member.part == Part::Whole);
-        whole.for_each(|member| client.queue(&[&b"MEMORY"[..], b"USAGE", &member.name]));
-        for member in members {
-            let reply =
-                if member.part == Part::Whole { client.receive().await? } else { Response::Null };
-            sizes.push(match reply {
-                Response::Integer(bytes) => bytes.unsigned_abs(),
-                Response::Null => 0,
-                _ => ASSUMED_BYTES,
-            });
-        }
+        let names: Vec<_> =
+            members.iter().filter(|it| is_whole(it)).map(|it| &it.name[..]).collect();
+        let mut told = ask_sizes(client, &names, &mut true).await?.into_iter();
+        sizes.extend(
+            members.iter().map(|it| if is_whole(it) { told.next().unwrap_or(0) } else { 0 }),
+        );
     }
     Ok(sizes)
 }
@@ -123,7 +120,7 @@ fn fetch_in_pieces(
     link.call(&["INFO", "replication"])?;
     link.run(async |client| match (client.call(&["EXEC"]).await?, read) {
         (Response::Array(mut replies), Some(key)) => {
-            let offset = ask::offset_in(replies.pop().unwrap_or(Response::Null))?;
+            let offset = replies.pop().unwrap_or(Response::Null).into_repl_offset()?;
             Ok(Some(Copies { offset, keys: vec![key] }))
         }
         _ => Ok(None),
@@ -169,17 +166,17 @@ fn copies_in(
         if db.replace(member.db) != Some(member.db)
             && let refusal @ Response::Error(_) = next()
         {
-            return Err(misfit(refusal));
+            return Err(refusal.unexpected());
         }
         let content = match if member.part == Part::Whole { next() } else { Response::Null } {
             Response::Bulk(payload) => Content::Payload(payload),
             Response::Null => Content::Nothing,
-            other => return Err(misfit(other)),
+            other => return Err(other.unexpected()),
         };
         let origin_ms = if is_relative { next().into_time_ms()? } else { 0 };
         let life = match next() {
             Response::Integer(reply) => Life::of(reply, origin_ms),
-            other => return Err(misfit(other)),
+            other => return Err(other.unexpected()),
         };
         // If the clock moved on meanwhile, the key stays stale until the next round.
         let is_exact = !is_relative || next().into_time_ms()? == origin_ms;
@@ -187,7 +184,7 @@ fn copies_in(
             keys.push((member, life, content));
         }
     }
-    Ok(Copies { offset: ask::offset_in(next())?, keys })
+    Ok(Copies { offset: next().into_repl_offset()?, keys })
 }
 
 impl Copies {
@@ -197,7 +194,6 @@ impl Copies {
             (Decoder::new(&Encodings::default()), [const { Vec::new() }; 2]);
         for (member, life, content) in self.keys {
             let (db, name) = (member.db, &member.name[..]);
-            let key = |value, deadline_ms| Item::Key(Key { db, name, value, deadline_ms });
             match (life, &content) {
                 (Life::Until(deadline_ms), _) if member.part == Part::Deadline => {
                     if set_deadline(target, db, name, deadline_ms).is_none() {
@@ -205,26 +201,15 @@ impl Copies {
                     }
                 }
                 (Life::Gone, _) | (_, Content::Nothing) => target.remove(db, name)?,
-                (Life::Until(at), Content::Value(value)) => {
-                    _ = target.put(key(value.as_ref(), at))?
+                (Life::Until(deadline_ms), Content::Value(value)) => {
+                    target.put(Item::Key(Key { db, name, value: value.as_ref(), deadline_ms }))?;
                 }
-                (Life::Until(at), Content::Payload(payload)) => {
-                    match dump::read(payload, &mut decoder) {
-                        Ok(value) => _ = target.put(key(value, at))?,
-                        Err(PayloadError::Uncarried(reason)) => {
-                            _ = target.put(Item::Foreign {
-                                db,
-                                name,
-                                reason: &reason.to_string(),
-                            })?
-                        }
-                        Err(error) => {
-                            return Err(TransferError::Refused(format!(
-                                "cannot read {} of the source: {error}. Leave it out with --keys or --db.",
-                                Subject::Key { db, name: name.into() }
-                            )));
-                        }
-                    }
+                (Life::Until(deadline_ms), Content::Payload(payload)) => {
+                    let (key, put) =
+                        (Dumped { db, name, payload, deadline_ms }, &mut |item: Item| {
+                            target.put(item).map(drop)
+                        });
+                    key.decode(&"the source", &mut decoder, put)?
                 }
             }
             right.push(member);

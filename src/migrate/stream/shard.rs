@@ -15,12 +15,11 @@ use super::relay::Relay;
 use super::rewrite::{Args, Control, Rewriter, Step};
 use super::spool::Piece;
 use super::stale::{self, Stale};
-use crate::migrate::ask::{self, Scan};
 use crate::migrate::record::{Part, Place};
 use crate::migrate::target::{Destination, Target};
 use crate::resp::{Limits, Parser};
 use crate::transfer::client::{ClientError, Response};
-use crate::transfer::{Link, Server, Shown, TransferError};
+use crate::transfer::{Link, Scan, Server, Shown, TransferError};
 
 pub struct Shard {
     /// Its place among the source's primaries.
@@ -133,7 +132,7 @@ impl Shard {
         // A script that is sent as such may write keys that it does not name.
         let is_script = name.starts_with(b"eval");
         let keys = self.link.ask(&[&[&b"COMMAND"[..], b"GETKEYS"], args].concat())?;
-        match ask::strings(if is_script { Response::Null } else { keys }) {
+        match (if is_script { Response::Null } else { keys }).into_strings() {
             Ok(keys) => keys
                 .iter()
                 .for_each(|key| self.relay(shared).take(Step::Recopy((self.place.db, key)))),
@@ -191,7 +190,7 @@ impl Shard {
                 shared.target.server.settle()?;
             }
         }
-        self.place.doubt_until = ask::offset(&mut self.link)?;
+        self.place.doubt_until = self.link.repl_offset()?;
         Ok(())
     }
 

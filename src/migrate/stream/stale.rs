@@ -8,9 +8,8 @@ use std::collections::BTreeSet;
 use ahash::{AHashSet, RandomState};
 
 use super::rewrite::Name;
-use crate::migrate::ask::{self, Scan};
 use crate::migrate::record::{Member, Part, RECORD_KEY, SKIPPED_KEY, STALE_KEY};
-use crate::transfer::{LiveServer, Shown, TransferError};
+use crate::transfer::{LiveServer, Scan, Shown, TransferError};
 
 /// Beyond this many, a new snapshot is the quicker way.
 pub const MAX_KEYS: usize = 3_000_000;
@@ -100,7 +99,7 @@ impl Stale {
         self.save(server);
         let (link, count) = (server.reader(0)?, KEYS_AT_ONCE.to_string());
         let draw = [b"SRANDMEMBER", STALE_KEY, count.as_bytes()];
-        let drawn = link.run(async |client| ask::strings(client.call(&draw).await?))?;
+        let drawn = link.run(async |client| client.call(&draw).await?.into_strings())?;
         if drawn.is_empty() {
             return Err(TransferError::Refused(format!(
                 "{link} has lost the list of keys to copy again. Delete its key {}, and start anew.",

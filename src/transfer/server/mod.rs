@@ -17,6 +17,7 @@ use std::path::Path;
 
 pub use census::key_counts;
 use cluster::Slots;
+pub use node::ask_sizes;
 pub use reader::KeyReader;
 pub(super) use reader::libraries_of;
 

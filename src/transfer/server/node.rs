@@ -10,10 +10,9 @@ use super::deadlines::Life;
 use super::haul::{Haul, Held, Round};
 use super::{Server, census};
 use crate::config::Encodings;
-use crate::interop::dump::{self, PayloadError};
 use crate::interop::{Decoder, Dialect};
 use crate::transfer::client::{Client, ClientError, Part};
-use crate::transfer::{Item, Key, Link, ServerUrl, Sink, Subject, TransferError};
+use crate::transfer::{Dumped, Item, Key, Link, ServerUrl, Sink, TransferError};
 use crate::value::string::{MAX_PACKED_BYTES, Str};
 use crate::value::{Kind, Value, ValueRef};
 
@@ -114,7 +113,7 @@ impl Node {
         sink: &mut dyn Sink,
     ) -> Result<u64, TransferError> {
         let sizes =
-            self.link.run(async |client| sizes(client, names, &mut self.tells_sizes).await)?;
+            self.link.run(async |client| ask_sizes(client, names, &mut self.tells_sizes).await)?;
         let mut start = 0;
         while start < names.len() {
             let (mut end, mut bytes) = (start + 1, sizes[start]);
@@ -148,18 +147,11 @@ impl Node {
                     put(ValueRef::Packed(Kind::String, &bytes[at]))?
                 }
                 Held::Text(at) => put(Value::from(Str::from(&bytes[at])).as_ref())?,
-                Held::Payload(at) => match dump::read(&bytes[at], &mut self.decoder) {
-                    Ok(value) => put(value)?,
-                    Err(PayloadError::Uncarried(reason)) => {
-                        sink.put(Item::Foreign { db, name, reason: &reason.to_string() })?
-                    }
-                    Err(error) => {
-                        let (server, key) = (&self.link, Subject::Key { db, name: name.into() });
-                        return Err(TransferError::Refused(format!(
-                            "cannot read {key} of {server}: {error}. Leave it out with --keys or --db."
-                        )));
-                    }
-                },
+                Held::Payload(at) => Dumped { db, name, payload: &bytes[at], deadline_ms }.decode(
+                    &self.link,
+                    &mut self.decoder,
+                    sink,
+                )?,
             }
         }
         self.decoder.release();
@@ -177,7 +169,7 @@ fn open(url: &ServerUrl) -> Result<Link, TransferError> {
 }
 
 /// A key that does not exist has size 0. Clears `tells_sizes` if the server does not.
-async fn sizes(
+pub async fn ask_sizes(
     client: &mut Client,
     names: &[&[u8]],
     tells_sizes: &mut bool,

@@ -7,6 +7,7 @@
 use super::deadlines::Life;
 use crate::config::Encodings;
 use crate::resp::float::parse_f64;
+use crate::transfer::Scan;
 use crate::transfer::client::{Client, ClientError, Response};
 use crate::value::Value;
 use crate::value::hash::{Expiry, Hash, MAX_DEADLINE_MS};
@@ -56,9 +57,7 @@ impl Pieces<'_> {
     async fn string(&mut self) -> Result<Value, ClientError> {
         let mut string = Str::default();
         for start in (0..MAX_BYTES).step_by(PIECE_BYTES) {
-            let Response::Bulk(piece) = self.range("GETRANGE", start, PIECE_BYTES).await? else {
-                return Err(UNEXPECTED);
-            };
+            let piece = self.range("GETRANGE", start, PIECE_BYTES).await?.into_bulk()?;
             if (1..=PIECE_BYTES.min(MAX_BYTES - start)).contains(&piece.len()) {
                 string.write(start, &piece);
             }
@@ -73,7 +72,7 @@ impl Pieces<'_> {
         let (mut list, limits) = (List::default(), Encodings::default());
         let (len, step) = self.measure("LLEN").await?;
         for start in (0..len).step_by(step) {
-            let piece = texts(self.range("LRANGE", start, step).await?)?;
+            let piece = self.range("LRANGE", start, step).await?.into_strings()?;
             piece.iter().for_each(|element| list.push(End::Back, &[element], &limits));
             if piece.len() < step {
                 break;
@@ -84,8 +83,8 @@ impl Pieces<'_> {
 
     async fn set(&mut self) -> Result<Value, ClientError> {
         let (mut set, limits) = (Set::default(), Encodings::default());
-        let mut scan = Scan::new("SSCAN", self.measure("SCARD").await?.1);
-        while let Some(members) = scan.next(self).await? {
+        let mut scan = Scan::new(self.measure("SCARD").await?.1, &[]);
+        while let Some(members) = scan.next_from(self.client, &[b"SSCAN", self.name]).await? {
             members.iter().for_each(|member| _ = set.add(member, &limits));
         }
         Ok(set.into())
@@ -93,8 +92,8 @@ impl Pieces<'_> {
 
     async fn sorted_set(&mut self) -> Result<Option<Value>, ClientError> {
         let (mut set, limits) = (SortedSet::default(), Encodings::default());
-        let mut scan = Scan::new("ZSCAN", self.measure("ZCARD").await?.1);
-        while let Some(texts) = scan.next(self).await? {
+        let mut scan = Scan::new(self.measure("ZCARD").await?.1, &[]);
+        while let Some(texts) = scan.next_from(self.client, &[b"ZSCAN", self.name]).await? {
             for [member, score] in texts.as_chunks().0 {
                 let Some(score) = parse_f64(score).filter(|it| !it.is_nan()) else {
                     return Ok(None);
@@ -107,8 +106,8 @@ impl Pieces<'_> {
 
     async fn hash(&mut self) -> Result<Value, ClientError> {
         let (mut hash, limits) = (Hash::default(), Encodings::default());
-        let mut scan = Scan::new("HSCAN", self.measure("HLEN").await?.1);
-        while let Some(texts) = scan.next(self).await? {
+        let mut scan = Scan::new(self.measure("HLEN").await?.1, &[]);
+        while let Some(texts) = scan.next_from(self.client, &[b"HSCAN", self.name]).await? {
             let pairs = texts.as_chunks().0;
             for ([field, value], life) in pairs.iter().zip(self.lives_of(pairs).await?) {
                 let Life::Until(deadline_ms) = life else { continue };
@@ -159,34 +158,4 @@ impl Pieces<'_> {
     async fn call(&mut self, command: &str, rest: &[&[u8]]) -> Result<Response, ClientError> {
         self.client.call(&[&[command.as_bytes(), self.name], rest].concat()).await
     }
-}
-
-struct Scan {
-    command: &'static str,
-    count: String,
-    /// `None` at the end.
-    cursor: Option<Vec<u8>>,
-}
-
-impl Scan {
-    fn new(command: &'static str, count: usize) -> Self {
-        Self { command, count: count.to_string(), cursor: Some(b"0".into()) }
-    }
-
-    async fn next(&mut self, key: &mut Pieces<'_>) -> Result<Option<Vec<Vec<u8>>>, ClientError> {
-        let Some(cursor) = self.cursor.take() else { return Ok(None) };
-        let reply = key.call(self.command, &[&cursor, b"COUNT", self.count.as_bytes()]).await?;
-        let Response::Array(parts) = reply else { return Err(UNEXPECTED) };
-        let Ok([Response::Bulk(cursor), page]) = <[_; 2]>::try_from(parts) else {
-            return Err(UNEXPECTED);
-        };
-        self.cursor = Some(cursor).filter(|cursor| cursor != b"0");
-        texts(page).map(Some)
-    }
-}
-
-fn texts(reply: Response) -> Result<Vec<Vec<u8>>, ClientError> {
-    let Response::Array(items) = reply else { return Err(UNEXPECTED) };
-    let text = |item| if let Response::Bulk(text) = item { Ok(text) } else { Err(UNEXPECTED) };
-    items.into_iter().map(text).collect()
 }

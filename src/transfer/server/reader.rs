@@ -7,7 +7,7 @@ use super::node::Node;
 use super::{Server, key_counts};
 use crate::interop::{Needs, dump};
 use crate::transfer::client::{Client, ClientError, Response};
-use crate::transfer::{Filter, Item, Progress, Records, Sink, Spill, TransferError};
+use crate::transfer::{Filter, Item, Progress, Records, Scan, Sink, Spill, TransferError};
 
 /// How many keys are asked for at once. A server spends about a millisecond on them.
 const BATCH_KEYS: usize = 2_000;
@@ -108,12 +108,13 @@ impl<'a> KeyReader<'a> {
         let (mut all, mut page) = (Spill::default(), Records::default());
         let glob = if let [only] = &filter.globs[..] { only.as_slice() } else { b"*" };
         for node in &mut self.nodes {
-            let mut has_more = node.select(db)?;
-            if has_more {
-                queue_scan(&mut node.link.client, b"0", glob);
+            if !node.select(db)? {
+                continue;
             }
-            while has_more {
-                has_more = node.link.run(async |client| scan(client, glob, &mut page).await)?;
+            let mut scan = Scan::new(BATCH_KEYS, &[b"MATCH", glob]);
+            scan.queue(&mut node.link.client, &[b"SCAN"]);
+            while !scan.has_ended() {
+                node.link.run(async |client| turn_page(&mut scan, client, &mut page).await)?;
                 let mut names = page.iter().filter(|(name, _)| filter.passes_name(db, name));
                 names.try_for_each(|(name, _)| all.push(name, &[]))?;
             }
@@ -139,26 +140,20 @@ impl<'a> KeyReader<'a> {
     }
 }
 
-fn queue_scan(client: &mut Client, cursor: &[u8], glob: &[u8]) {
-    let mut digits = itoa::Buffer::new();
-    let count = digits.format(BATCH_KEYS).as_bytes();
-    client.queue(&[b"SCAN", cursor, b"COUNT", count, b"MATCH", glob]);
-}
-
-/// Receives a page of names, and tells whether it has asked for another.
-async fn scan(client: &mut Client, glob: &[u8], page: &mut Records) -> Result<bool, ClientError> {
-    client.receive_array().await?;
-    let cursor = client.receive_bulk().await?.to_vec();
-    let has_more = cursor != b"0";
-    if has_more {
-        // It leaves with the next receive, so the server works on it while this page is read.
-        queue_scan(client, &cursor, glob);
-    }
+/// Receives a page of names, and asks for the next.
+async fn turn_page(
+    scan: &mut Scan,
+    client: &mut Client,
+    page: &mut Records,
+) -> Result<(), ClientError> {
+    scan.receive_cursor(client).await?;
+    // It leaves with the next receive, so the server works on it while this page is read.
+    scan.queue(client, &[b"SCAN"]);
     page.clear();
     for _ in 0..client.receive_array().await? {
         page.push(client.receive_bulk().await?, &[]);
     }
-    Ok(has_more)
+    Ok(())
 }
 
 pub async fn libraries_of(client: &mut Client) -> Result<Vec<Vec<u8>>, ClientError> {
