@@ -51,9 +51,7 @@ impl Job<'_> {
         let mut source = self.source.open(&progress)?.narrowed(&self.options.filter);
         if matches!(found, Found::Data) && self.source.server().is_none() {
             // What is there should not make way for a file that turns out to be unfit or damaged.
-            let (_, losses) = self.survey(&mut source, &server)?;
-            let unfit = losses.into_skipped().next();
-            unfit.filter(|_| !self.options.skips_unsupported).map_or(Ok(()), Err)?;
+            self.survey(&mut source, &server)?;
         }
         let mut target = self.claim(server, &found)?;
         if matches!(found, Found::ThisJob) {
@@ -107,6 +105,7 @@ impl Job<'_> {
         server: &LiveServer,
     ) -> Result<(Counts, Losses), TransferError> {
         let (mut counts, mut losses) = (Counts::default(), Losses::default());
+        let may_skip = self.options.is_dry_run || self.options.skips_unsupported;
         source.read(&Progress::default(), &mut |item: Item| {
             if !self.options.passes(item) {
                 return Ok(());
@@ -118,7 +117,7 @@ impl Job<'_> {
                     counts.add(item);
                     losses.note_carried(item, server.dialects.for_item(item));
                 }
-                Err(TransferError::Uncarried(item)) => losses.skip(item),
+                Err(TransferError::Uncarried(item)) if may_skip => losses.skip(item)?,
                 Err(error) => return Err(error),
             }
             Ok(())

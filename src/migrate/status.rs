@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use indicatif::{DecimalBytes, HumanCount, HumanDuration};
 use serde::Serialize;
 
+use super::losses::Losses;
 use super::verify::Verdict;
 use crate::transfer::{Counts, TransferError, counted, timestamp};
 
@@ -86,7 +87,7 @@ pub struct Migrated {
     pub verification: Option<Verdict>,
     pub paused_until_ms: Option<u64>,
     /// What cannot be carried.
-    pub skipped: Vec<String>,
+    pub skipped: Losses,
     pub notes: Vec<String>,
 }
 
@@ -213,7 +214,7 @@ impl fmt::Display for Migrated {
         let how = if self.resumed { ", going on from an earlier run" } else { "" };
         writeln!(out, " from {source} to {target}{how}.")?;
         let label = if self.outcome == Ending::DryRun { "Unsupported" } else { "Skipped" };
-        self.skipped.iter().try_for_each(|item| writeln!(out, "{label}: {item}."))?;
+        self.skipped.lines().try_for_each(|item| writeln!(out, "{label}: {item}."))?;
         self.notes.iter().try_for_each(|note| writeln!(out, "Note: {note}"))?;
         self.verification.iter().try_for_each(|verdict| verdict.fmt(out))?;
         match (self.outcome, self.paused_until_ms) {

@@ -129,7 +129,7 @@ impl<'a> Target<'a> {
             self.remove(*db, name)?;
             self.server.queue(0, &[b"SADD", SKIPPED_KEY, &Member::encode(*db, name, Part::Whole)]);
         }
-        self.losses.skip(item);
+        self.losses.skip(item)?;
         if self.server.is_full() { self.server.send() } else { Ok(()) }
     }
 

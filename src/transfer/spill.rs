@@ -3,6 +3,7 @@
 //! - Records with the same key are in the same share, in every spill of the process.
 //! - Memory does not grow with the number of records. The rest waits in a file without a name.
 
+use std::cmp::Ordering;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -88,7 +89,7 @@ impl Spill {
         Ok(())
     }
 
-    pub fn byte_len(&self) -> u64 {
+    fn byte_len(&self) -> u64 {
         self.file_bytes + self.parts.iter().map(|it| it.newest.byte_len() as u64).sum::<u64>()
     }
 
@@ -134,6 +135,29 @@ impl Spill {
         }
         keep(newest);
         Ok(loaded)
+    }
+
+    /// The first record of each key, sorted by `order` unless they are too many for that.
+    pub fn sorted(
+        &self,
+        order: fn(&[u8], &[u8]) -> Ordering,
+    ) -> impl Iterator<Item = Result<[Vec<u8>; 2], TransferError>> {
+        const MAX_SORTED_BYTES: u64 = 4 << 20;
+        let mut shares = Self::shares(&[self]).collect::<Vec<_>>().into_iter();
+        let at_once = if self.byte_len() > MAX_SORTED_BYTES { 1 } else { shares.len() };
+        let groups = (0..shares.len() / at_once).map(move |_| {
+            let mut group = Vec::new();
+            self.visit_in(shares.by_ref().take(at_once), |key, value, is_repeat| {
+                group.extend((!is_repeat).then(|| [key, value].map(Vec::from)));
+                Ok(())
+            })?;
+            group.sort_unstable_by(|one, other| order(&one[0], &other[0]));
+            Ok(group)
+        });
+        groups.flat_map(|group: Result<Vec<_>, _>| match group {
+            Ok(group) => group.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        })
     }
 
     /// Visits each record's key and value, and tells whether the key has come before.
@@ -190,5 +214,7 @@ mod tests {
         };
         spill.visit(count).unwrap();
         assert!(visits.iter().all(|&count| count == 2));
+        let firsts = spill.sorted(Ord::cmp).map(|record| record.unwrap()[1].len());
+        assert_eq!(firsts.collect::<Vec<_>>(), [padding.len(); KEYS as usize]);
     }
 }

@@ -160,11 +160,12 @@ impl Shard {
     ) -> Result<(), TransferError> {
         self.commit(shared)?;
         let Shared { source, target, stale, .. } = shared;
-        target
-            .losses
-            .keys()
-            .filter(|it| is_flushed(it.0))
-            .for_each(|it| _ = stale.mark(it, Part::Whole));
+        for key in target.losses.keys() {
+            let (db, name, _) = key?;
+            if is_flushed(db) {
+                stale.mark((db, &name), Part::Whole);
+            }
+        }
         target.clear(|db, name| is_flushed(db) && source.primary_of(name) == self.index)
     }
 

@@ -55,9 +55,7 @@ impl Name {
     }
 
     pub fn parts(&self) -> (Option<usize>, &[u8]) {
-        let mut name = self.as_bytes();
-        let db = varint::take(&mut name).expect("a name starts with its database");
-        ((db as usize).checked_sub(1), name)
+        parts_of(&self.0)
     }
 
     pub fn as_bytes(&self) -> &[u8] {
@@ -93,22 +91,15 @@ impl Findings {
     }
 
     /// In order of database and name, unless they are too many to sort in memory.
-    pub fn visit(
-        &self,
-        mut visit: impl FnMut(Name, Finding) -> Result<(), TransferError>,
-    ) -> Result<(), TransferError> {
-        const MAX_SORTED_BYTES: u64 = 4 << 20;
-        if self.spill.byte_len() > MAX_SORTED_BYTES {
-            return self.spill.visit(|name, finding, _| visit(name.into(), decode(finding)));
-        }
-        let mut all = Vec::new();
-        self.spill.visit(|name, finding, _| {
-            all.push((Name::from(name), decode(finding)));
-            Ok(())
-        })?;
-        all.sort_unstable_by(|one, other| one.0.parts().cmp(&other.0.parts()));
-        all.into_iter().try_for_each(|(name, finding)| visit(name, finding))
+    pub fn iter(&self) -> impl Iterator<Item = Result<(Name, Finding), TransferError>> {
+        let records = self.spill.sorted(|one, other| parts_of(one).cmp(&parts_of(other)));
+        records.map(|record| record.map(|[name, finding]| (Name(name), decode(&finding))))
     }
+}
+
+fn parts_of(mut name: &[u8]) -> (Option<usize>, &[u8]) {
+    let db = varint::take(&mut name).expect("a name starts with its database");
+    ((db as usize).checked_sub(1), name)
 }
 
 /// Replaces the content of `buffer`.

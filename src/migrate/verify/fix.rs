@@ -52,13 +52,16 @@ impl<'a> Fixer<'a> {
         progress: &Progress,
     ) -> Result<Vec<String>, TransferError> {
         let max_bytes = if a.is_live() { SERVER_BATCH_BYTES } else { FILE_BATCH_BYTES };
-        findings.visit(|name, finding| {
+        for found in findings.iter() {
+            let (name, finding) = found?;
             if finding.status != Status::Skipped {
                 self.batch_bytes += name.as_bytes().len() + NAME_OVERHEAD_BYTES;
                 self.batch.insert(name, false);
             }
-            if self.batch_bytes >= max_bytes { self.fix_batch(a, progress) } else { Ok(()) }
-        })?;
+            if self.batch_bytes >= max_bytes {
+                self.fix_batch(a, progress)?;
+            }
+        }
         self.fix_batch(a, progress)?;
         let mut notes =
             Vec::from_iter(self.first_uncarried.map(|item| {

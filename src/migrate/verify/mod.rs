@@ -151,6 +151,9 @@ fn check_again(
     options: &Options,
 ) -> Result<Findings, TransferError> {
     let mut rechecker = Rechecker::new(sides, options);
-    findings.visit(|name, finding| rechecker.check_fixed(name, finding))?;
+    for found in findings.iter() {
+        let (name, finding) = found?;
+        rechecker.check_fixed(name, finding)?;
+    }
     rechecker.finish()
 }

@@ -9,7 +9,7 @@ use super::difference::{self, Difference};
 use super::findings::{Findings, Status, Tally};
 use super::recheck::MAX_SKEW_MS;
 use super::side::Side;
-use crate::transfer::{Bytes, TransferError, counted};
+use crate::transfer::{Bytes, counted};
 
 #[derive(Serialize)]
 pub struct Verdict {
@@ -69,22 +69,27 @@ impl Verdict {
 }
 
 fn serialize_findings<S: Serializer>(findings: &Findings, out: S) -> Result<S::Ok, S::Error> {
-    let (mut lines, mut failure) = (out.serialize_seq(None)?, None);
-    let visited = findings.visit(|name, finding| {
+    let mut lines = out.serialize_seq(None)?;
+    for found in findings.iter() {
+        let (name, finding) = found.map_err(S::Error::custom)?;
         let (db, name) = name.parts();
         let (key, library) = (db.map(|_| name.into()), db.is_none().then(|| name.into()));
         let (status, differences) = (finding.status, difference::between(&finding.prints));
-        failure = lines.serialize_element(&Line { db, key, library, status, differences }).err();
-        failure.as_ref().map_or(Ok(()), |error| Err(TransferError::Refused(error.to_string())))
-    });
-    visited.map_err(|error| failure.unwrap_or_else(|| S::Error::custom(error)))?;
+        lines.serialize_element(&Line { db, key, library, status, differences })?;
+    }
     lines.end()
 }
 
 impl fmt::Display for Verdict {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let mut written = Ok(());
-        let visited = self.findings.visit(|name, finding| {
+        for found in self.findings.iter() {
+            let (name, finding) = match found {
+                Ok(found) => found,
+                Err(error) => {
+                    writeln!(out, "Some are missing from this list: {error}")?;
+                    continue;
+                }
+            };
             let differences = difference::between(&finding.prints);
             let texts: Vec<_> = differences.into_iter().map(|it| it.text).collect();
             let status = match finding.status {
@@ -93,12 +98,7 @@ impl fmt::Display for Verdict {
                 Status::Fixed => "Fixed",
                 Status::Skipped => "Skipped",
             };
-            written = writeln!(out, "{status}: {name}: {}", texts.join("; "));
-            written.map_err(|error| TransferError::Refused(error.to_string()))
-        });
-        written?;
-        if let Err(error) = visited {
-            writeln!(out, "The list ends early: {error}")?;
+            writeln!(out, "{status}: {name}: {}", texts.join("; "))?;
         }
         for (letter, Compared { source, keys }) in [('A', &self.a), ('B', &self.b)] {
             writeln!(out, "{letter} is {source}, read with {}.", counted(*keys, "key"))?;
