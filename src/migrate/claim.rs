@@ -1,6 +1,6 @@
 //! Decides whether a job may write to a target, and takes the target over from any earlier run.
 
-use super::record::{OWN_KEY, RECORD_KEY, Record, SKIPPED_KEY, STALE_KEY};
+use super::record::{OWN_KEY, RECORD_KEY, Record, UNLINK_SETS};
 use super::target::Target;
 use super::{Existing, Job};
 use crate::transfer::client::Response;
@@ -163,8 +163,9 @@ impl Job<'_> {
                 server.libraries()?.iter().flat_map(|code| library_name(code)).collect();
         }
         for (db, _) in key_counts(server.reader(0)?)? {
-            server.queue(db, &[b"UNLINK", OWN_KEY, STALE_KEY, SKIPPED_KEY]);
+            server.queue(db, &[b"UNLINK", OWN_KEY]);
         }
+        server.queue(0, UNLINK_SETS);
         Ok(record)
     }
 }

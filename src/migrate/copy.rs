@@ -5,16 +5,14 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::record::{Place, SKIPPED_KEY, STALE_KEY};
+use super::record::{Place, UNLINK_SETS};
 use super::status::{Meter, Phase};
 use super::stream::{Feed, News, Piece};
 use super::target::Target;
 use crate::disk::Mapped;
 use crate::log::Position;
 use crate::snapshot::Snapshot;
-use crate::transfer::{
-    Counts, Item, Location, Progress, Sink, TransferError, now_ms, read_sent_rdb,
-};
+use crate::transfer::{Counts, Item, Location, Progress, Sink, TransferError, read_sent_rdb};
 
 const WAIT: Duration = Duration::from_millis(50);
 
@@ -56,16 +54,19 @@ impl<'a, 'b> Copier<'a, 'b> {
         target: &'a mut Target<'b>,
         meter: &'a Meter<'a>,
         expected_keys: Option<u64>,
+        source_now_ms: u64,
     ) -> Result<Self, TransferError> {
         target.record.evicted_keys = target.count_evicted_keys()?;
         target.record.places.clear();
-        target.server.queue(0, &[b"UNLINK", STALE_KEY, SKIPPED_KEY]);
+        target.server.queue(0, UNLINK_SETS);
         target.save_now()?;
         target.clear(|_, _| true)?;
         target.deadlines.hold(target.is_followed);
         meter.count_keys(0, expected_keys);
         let (counts, libraries) = Default::default();
-        let expired_before_ms = if target.is_followed { 0 } else { now_ms() };
+        // A stream may yet renew a key, so it is left out only if it could displace the target's.
+        let expired_before_ms =
+            if target.is_followed && !target.merges() { 0 } else { source_now_ms };
         Ok(Self {
             target,
             meter,
@@ -168,9 +169,15 @@ impl Sink for Copier<'_, '_> {
             self.tick()?;
         }
         self.read_keys += 1;
-        // Without a stream nothing can renew it, and it must not displace a key of the target's.
-        let is_over = matches!(item, Item::Key(key) if key.has_expired(self.expired_before_ms));
-        if !is_over && options.passes(item) && self.target.put(item)? {
+        if !options.passes(item) {
+            return Ok(());
+        }
+        if let Item::Key(key) = item
+            && key.has_expired(self.expired_before_ms)
+        {
+            return self.target.pass_over_expired(key);
+        }
+        if self.target.put(item)? {
             self.counts.keys += 1;
             options.keys_per_second.map_or(Ok(()), |rate| self.keep_to_rate(rate))?;
         }

@@ -253,9 +253,7 @@ impl Deadlines {
                             &[b"HPEXPIREAT", name, at.as_bytes(), b"FIELDS", b"1", field],
                         );
                     }
-                    if server.is_full() {
-                        server.send()?;
-                    }
+                    server.send_if_full()?;
                 }
             }
             left.extend(round.into_iter().filter(|(_, scan)| !scan.has_ended()));

@@ -60,7 +60,12 @@ impl Job<'_> {
         run.copies += 1;
         let expected_keys =
             self.source.server().filter(|_| self.options.filter.passes_all()).map(count_keys);
-        let mut copier = Copier::begin(&mut target, self.meter, expected_keys.transpose()?)?;
+        let mut copier = Copier::begin(
+            &mut target,
+            self.meter,
+            expected_keys.transpose()?,
+            self.source.now_ms(),
+        )?;
         source.read(&progress, &mut copier)?;
         run.done.counts = copier.finish()?;
         run.done.notes.extend(source.into_warnings());

@@ -6,16 +6,21 @@ use serde::{Deserialize, Serialize};
 
 use super::deadlines::Kinds;
 use crate::log::{HistoryId, Position};
+use crate::transfer::{LiveServer, Scan, TransferError};
 
 pub const RECORD_KEY: &[u8] = b"perdure-tmp-migrate";
 /// A set of the keys that must be copied again.
 pub const STALE_KEY: &[u8] = b"perdure-tmp-migrate-stale";
 /// A set of the keys that were left out.
 pub const SKIPPED_KEY: &[u8] = b"perdure-tmp-migrate-skipped";
+/// In a merge, a set of the keys that had expired in the source's snapshot.
+pub const EXPIRED_KEY: &[u8] = b"perdure-tmp-migrate-expired";
 /// In each database of a merge, a set of the names that came from the source.
 pub const OWN_KEY: &[u8] = b"perdure-tmp-migrate-own";
 /// In any database, a large value that is not whole yet.
 pub const SCRATCH_KEY: &[u8] = b"perdure-tmp-migrate-value";
+/// Removes what is known of one snapshot and the stream after it.
+pub const UNLINK_SETS: &[&[u8]] = &[b"UNLINK", STALE_KEY, SKIPPED_KEY, EXPIRED_KEY];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Record {
@@ -79,6 +84,19 @@ impl Member {
         [format!("{db}{mark}").as_bytes(), name].concat()
     }
 
+    /// Hands `visit` the members of `set`, a page at a time.
+    pub fn visit_all(
+        server: &mut LiveServer,
+        set: &[u8],
+        mut visit: impl FnMut(&mut LiveServer, Vec<Self>),
+    ) -> Result<(), TransferError> {
+        let mut scan = Scan::default();
+        while let Some(page) = scan.next(server.reader(0)?, &[b"SSCAN", set])? {
+            visit(server, page.iter().filter_map(|bytes| Self::decode(bytes)).collect());
+        }
+        Ok(())
+    }
+
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let (db, rest) = bytes.split_at(bytes.iter().position(|it| b":@".contains(it))?);
         let part = if rest[0] == b':' { Part::Whole } else { Part::Deadline };
@@ -92,7 +110,7 @@ mod tests {
 
     #[test]
     fn no_key_of_a_migration_passes_for_data() {
-        let keys = [RECORD_KEY, STALE_KEY, SKIPPED_KEY, OWN_KEY, SCRATCH_KEY];
+        let keys = [RECORD_KEY, STALE_KEY, SKIPPED_KEY, EXPIRED_KEY, OWN_KEY, SCRATCH_KEY];
         assert!(keys.into_iter().all(crate::transfer::is_bookkeeping));
     }
 

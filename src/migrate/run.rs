@@ -216,7 +216,8 @@ impl Job<'_> {
             self.note_recopy(reason, run);
         }
         run.copies += 1;
-        let (mut copier, mut places) = (Copier::begin(target, self.meter, Some(keys))?, Vec::new());
+        let (mut copier, mut places) =
+            (Copier::begin(target, self.meter, Some(keys), source.now_ms())?, Vec::new());
         for ((feed, position), url) in started.iter().zip(&source.primaries) {
             places.push(copier.copy_snapshot(feed, *position, &url.to_string())?);
         }

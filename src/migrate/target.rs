@@ -4,9 +4,9 @@
 //! source must also have had it. Nothing else is ever deleted.
 
 use super::deadlines::{Deadlines, On, RESERVED};
-use super::losses::Losses;
+use super::losses::{KeySet, Losses};
 use super::record::{
-    Member, OWN_KEY, Part, RECORD_KEY, Record, SCRATCH_KEY, SKIPPED_KEY, STALE_KEY,
+    EXPIRED_KEY, Member, OWN_KEY, Part, RECORD_KEY, Record, SCRATCH_KEY, SKIPPED_KEY, UNLINK_SETS,
 };
 use super::{Existing, Options};
 use crate::transfer::client::Response;
@@ -21,6 +21,8 @@ pub struct Target<'a> {
     pub record: Record,
     pub deadlines: Deadlines,
     pub losses: Losses,
+    /// Keys that the stream may name although they were not copied, since they had expired.
+    expired: KeySet,
     /// Whether writes may follow the copy. Without any, a deadline needs no care.
     pub is_followed: bool,
 }
@@ -38,7 +40,15 @@ impl<'a> Target<'a> {
     pub fn new(mut server: LiveServer, options: &'a Options, record: Record) -> Self {
         server.scratch_name = SCRATCH_KEY.into();
         let (deadlines, losses) = (Deadlines::new(record.deadlines), Losses::default());
-        Self { server, options, record, deadlines, losses, is_followed: false }
+        Self {
+            server,
+            options,
+            record,
+            deadlines,
+            losses,
+            expired: KeySet::default(),
+            is_followed: false,
+        }
     }
 
     /// Makes the next batch, and those after it, store the record as it is now.
@@ -105,7 +115,33 @@ impl<'a> Target<'a> {
         }
         self.server.put(Key { db, name, value, deadline_ms })?;
         self.unskip(item.db(), name);
+        self.expired.remove(item.db(), name);
         Ok(())
+    }
+
+    /// In place of `put`. The stream has yet to delete the key, which must spare a namesake here.
+    pub fn pass_over_expired(
+        &mut self,
+        Key { db, name, .. }: Key<'_>,
+    ) -> Result<(), TransferError> {
+        if self.is_followed {
+            self.expired.insert(db, name);
+            self.server.queue(0, &[b"SADD", EXPIRED_KEY, &Member::encode(db, name, Part::Whole)]);
+        }
+        self.server.send_if_full()
+    }
+
+    /// Takes up what an earlier run has passed over.
+    pub fn load_expired(&mut self) -> Result<(), TransferError> {
+        Member::visit_all(&mut self.server, EXPIRED_KEY, |_, page| {
+            page.iter().for_each(|it| _ = self.expired.insert(it.db, &it.name));
+        })
+    }
+
+    /// Whether a key of the source was not copied, so that no command on it can be passed on.
+    #[inline]
+    pub fn has_left_out(&self, db: usize, name: &[u8]) -> bool {
+        self.losses.has(db, name) || self.expired.contains(db, name)
     }
 
     /// For a key that the source does not have.
@@ -130,7 +166,7 @@ impl<'a> Target<'a> {
             self.server.queue(0, &[b"SADD", SKIPPED_KEY, &Member::encode(*db, name, Part::Whole)]);
         }
         self.losses.skip(item)?;
-        if self.server.is_full() { self.server.send() } else { Ok(()) }
+        self.server.send_if_full()
     }
 
     #[inline]
@@ -257,7 +293,7 @@ impl<'a> Target<'a> {
         for (db, _) in key_counts(self.server.reader(0)?)? {
             self.server.queue(db, &[b"UNLINK", OWN_KEY, SCRATCH_KEY]);
         }
-        self.server.queue(0, &[b"UNLINK", STALE_KEY, SKIPPED_KEY]);
+        self.server.queue(0, UNLINK_SETS);
         self.server.fence = Some(Fence { key: RECORD_KEY.into(), value: None });
         self.server.settle()
     }

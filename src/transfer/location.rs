@@ -79,6 +79,11 @@ impl Location {
         if let Place::Server(server) = &self.place { Some(server) } else { None }
     }
 
+    /// The time that its keys expire by.
+    pub fn now_ms(&self) -> u64 {
+        self.server().map_or_else(super::now_ms, Server::now_ms)
+    }
+
     /// A past moment of the folder or repository `name`.
     pub fn of_snapshot(name: &str, snapshot: Snapshot, notes: Vec<String>) -> Self {
         Self::of_past(name, Data::Snapshot(snapshot), notes)

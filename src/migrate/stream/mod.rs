@@ -97,6 +97,7 @@ impl<'a, 'b> Follower<'a, 'b> {
     /// Takes up what an earlier run had yet to copy. The record does not tell that of libraries.
     pub fn resume(&mut self) -> Result<(), TransferError> {
         self.shared.has_stale_libraries = true;
+        self.shared.target.load_expired()?;
         Stale::load(&mut self.shared.target.server).map(|stale| self.shared.stale = stale)
     }
 

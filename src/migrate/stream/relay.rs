@@ -178,7 +178,7 @@ impl Relay<'_, '_> {
     #[inline]
     fn writable(&self, (db, key): Name) -> Option<usize> {
         let Destination::Db(target_db) = self.target.destination(db, key) else { return None };
-        (!self.is_in_doubt && !self.target.losses.has(db, key)).then_some(target_db)
+        (!self.is_in_doubt && !self.target.has_left_out(db, key)).then_some(target_db)
     }
 
     fn all_writable<'n>(&self, names: &[Name<'n>]) -> Option<SmallVec<[Name<'n>; 4]>> {

@@ -9,7 +9,7 @@ use ahash::{AHashSet, RandomState};
 
 use super::rewrite::Name;
 use crate::migrate::record::{Member, Part, RECORD_KEY, SKIPPED_KEY, STALE_KEY};
-use crate::transfer::{LiveServer, Scan, Shown, TransferError};
+use crate::transfer::{LiveServer, Shown, TransferError};
 
 /// Beyond this many, a new snapshot is the quicker way.
 pub const MAX_KEYS: usize = 3_000_000;
@@ -31,13 +31,10 @@ impl Stale {
     pub fn load(server: &mut LiveServer) -> Result<Self, TransferError> {
         let mut stale = Self::default();
         for set in [STALE_KEY, SKIPPED_KEY] {
-            let mut scan = Scan::default();
-            while let Some(page) = scan.next(server.reader(0)?, &[b"SSCAN", set])? {
-                for member in page.iter().filter_map(|bytes| Member::decode(bytes)) {
-                    stale.mark((member.db, &member.name), member.part);
-                }
+            Member::visit_all(server, set, |server, page| {
+                page.iter().for_each(|it| _ = stale.mark((it.db, &it.name), it.part));
                 stale.save(server);
-            }
+            })?;
         }
         server.queue(0, &[b"UNLINK", SKIPPED_KEY]);
         Ok(stale)

@@ -128,7 +128,7 @@ impl<'s, 'a> Rechecker<'s, 'a> {
                 group.iter_mut().zip(prints).for_each(|(it, print)| it.update(index, print));
             }
         }
-        let now_ms = common_time_ms(self.sides.each_ref().map(Side::now_ms));
+        let now_ms = common_time_ms(self.sides.each_ref().map(|it| it.location.now_ms()));
         self.suspect_bytes = 0;
         for suspect in suspects {
             self.judge(suspect, looked, now_ms)?;

@@ -9,7 +9,7 @@ use super::fingerprint::{Content, Fingerprint};
 use crate::interop::Needs;
 use crate::transfer::{
     Filter, Item, Key, KeyReader, LiveServer, Location, Progress, Source, Spill, TransferError,
-    is_bookkeeping, library_name, now_ms,
+    is_bookkeeping, library_name,
 };
 
 pub enum Role {
@@ -69,18 +69,13 @@ impl<'a> Side<'a> {
         matches!(self.access, Access::Live(_))
     }
 
-    /// The time that its keys expire by.
-    pub fn now_ms(&self) -> u64 {
-        self.location.server().map_or_else(now_ms, |server| server.now_ms())
-    }
-
     /// The fingerprints of all that counts, by name. It gives up once `is_pointless` is set.
     pub fn read_all(
         &mut self,
         progress: &Progress,
         is_pointless: &AtomicBool,
     ) -> Result<Spill, TransferError> {
-        let now_ms = self.now_ms();
+        let now_ms = self.location.now_ms();
         let (mut prints, mut buffer, mut last_db) = (Spill::default(), Vec::new(), None);
         self.access.visit_all(&self.lens, progress, &mut |name, item| {
             if is_pointless.load(Ordering::Acquire) {

@@ -45,7 +45,7 @@ impl Verdict {
     pub(super) fn new(sides: [Side; 2], findings: Findings, mut notes: Vec<String>) -> Self {
         let [a, b] =
             sides.each_ref().map(|it| Compared { source: it.location.to_string(), keys: it.keys });
-        let skew_ms = sides[0].now_ms().abs_diff(sides[1].now_ms());
+        let skew_ms = sides[0].location.now_ms().abs_diff(sides[1].location.now_ms());
         if skew_ms > MAX_SKEW_MS {
             notes.push(format!(
                 "The clocks of A and B are {} s apart, so keys expire early on one. Set them right.",

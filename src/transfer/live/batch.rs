@@ -127,6 +127,11 @@ impl LiveServer {
             || self.batch.commands >= FULL_COMMANDS
     }
 
+    #[inline]
+    pub fn send_if_full(&mut self) -> Result<(), TransferError> {
+        if self.is_full() { self.send() } else { Ok(()) }
+    }
+
     /// Starts the batch without waiting for its outcome. Any error in it fails a later call.
     pub fn send(&mut self) -> Result<(), TransferError> {
         self.batch.end_strings();

@@ -44,7 +44,7 @@ impl LiveServer {
             }
             _ => self.put_any(key)?,
         }
-        if self.is_full() { self.send() } else { Ok(()) }
+        self.send_if_full()
     }
 
     pub fn delete(&mut self, db: usize, name: &[u8]) -> Result<(), TransferError> {
@@ -52,7 +52,7 @@ impl LiveServer {
         if db < self.databases {
             self.queue(db, &[b"UNLINK", name]);
         }
-        if self.is_full() { self.send() } else { Ok(()) }
+        self.send_if_full()
     }
 
     /// Adds the loading of a library to the batch, and returns its index there.

@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::{names, pair};
-use crate::for_each;
 use crate::support::migration::{Migration, assert_same_content, migrate};
 use crate::support::tool::{LIBRARY, tool};
 use crate::support::{Reply, wait_until};
+use crate::{for_each, quick};
 
 #[test]
 fn commands_that_cross_a_filter_leave_the_chosen_keys_right() {
@@ -135,4 +135,36 @@ fn a_key_that_has_expired_in_a_file_displaces_nothing() {
     tool(&target.home(), &format!("migrate {} {} --merge", snapshot.display(), target.url()))
         .exits(0);
     assert_eq!(target.client().ok("MGET both other"), Reply::bulks(&["mine", "1"]));
+}
+
+#[test]
+fn a_key_that_a_live_source_has_yet_to_delete_for_its_deadline_displaces_nothing() {
+    let launch = quick().set("repl-backlog-size", "100mb").set("enable-debug-command", "yes");
+    let (source, target) = (launch.start(), quick().start());
+    let mut client = source.client();
+    client.ok("DEBUG SET-ACTIVE-EXPIRE 0");
+    #[rustfmt::skip]
+    client.pipeline(&[
+        "SET early old PX 20", "SET late old PX 20", "HSETEX fields PX 20 FIELDS 1 a old",
+        "SET reborn old PX 20", "SET clock 1 PX 40",
+    ]);
+    wait_until("they expire", || client.ok("EXISTS clock").integer() == 0);
+    target.client().pipeline(&["MSET early mine late mine reborn mine", "HSET fields a mine"]);
+    let mut following = Migration::start(&source, &target, "--merge --follow");
+    following.wait_for("In step");
+    assert_eq!(client.ok("DBSIZE").integer(), 4, "the snapshot had them");
+    client.pipeline(&["GET early", "APPEND reborn new"]);
+    following.wait_for_a_write(&source, &target);
+    drop(following);
+    let mut following = Migration::start(&source, &target, "--merge --follow");
+    following.wait_for("In step");
+    client.pipeline(&["GET late", "HGET fields a"]);
+    following.wait_for_a_write(&source, &target);
+    drop(following);
+    migrate(&source, &target, "--merge").exits(0);
+    assert_eq!((client.ok("DBSIZE").integer(), source.syncs().0), (2, 1));
+    let mut reader = target.client();
+    assert_eq!(reader.ok("MGET early late reborn"), Reply::bulks(&["mine", "mine", "new"]));
+    assert_eq!(reader.ok("HGET fields a").text(), "mine");
+    assert_eq!(names(&target, 0), ["beacon", "early", "fields", "late", "reborn"]);
 }
