@@ -22,6 +22,10 @@ fn refuse<T>(problem: String) -> Result<T, TransferError> {
     Err(TransferError::Refused(problem))
 }
 
+fn overtaken<T>(server: &LiveServer) -> Result<T, TransferError> {
+    refuse(format!("another run has taken over {server}. Leave the job to that one."))
+}
+
 impl Job<'_> {
     /// Changes nothing.
     pub fn inspect(&self, source: Option<&Server>) -> Result<(LiveServer, Found), TransferError> {
@@ -30,7 +34,7 @@ impl Job<'_> {
         let mut server = LiveServer::over(link, self.target)?;
         let found = match (read_record(&mut server)?, self.options.existing) {
             (Some(record), _) if self.has_claimed.get() && record.run != self.run => {
-                return refuse(format!("another run has taken over {server}."));
+                return overtaken(&server);
             }
             (Some(record), _) if record.job == self.description() => Found::ThisJob,
             (Some(_), Existing::Replace) => Found::Data,
@@ -147,7 +151,7 @@ impl Job<'_> {
             }
             (Found::Data, Some(record)) if self.options.existing == Existing::Replace => self
                 .begin(&mut server, Record { deadlines: record.deadlines, ..Record::default() })?,
-            _ => return refuse(format!("another run has taken over {server}.")),
+            _ => return overtaken(&server),
         };
         let mut target =
             Target::new(server, self.options, Record { job, run: self.run.clone(), ..record });

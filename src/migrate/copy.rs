@@ -103,7 +103,9 @@ impl<'a, 'b> Copier<'a, 'b> {
                 input.outcome.unwrap_or(Ok(())).and(db)?
             }
             Piece::News(_) => {
-                return Err(TransferError::Refused(format!("{name} has sent an empty snapshot.")));
+                return Err(TransferError::Refused(format!(
+                    "{name} has sent an empty snapshot. Its log may say why."
+                )));
             }
         };
         Ok(Place::new(position, db))

@@ -139,7 +139,8 @@ impl Location {
         }
         let problem = match &found[..] {
             [only] => return Self::find(only, None),
-            [] => "holds neither Perdure's nor Redis's data".into(),
+            [] => "holds neither Perdure's nor Redis's data. Name a data folder, or a file in it"
+                .into(),
             [one, other, ..] => {
                 format!("holds both {} and {}. Name one", one.display(), other.display())
             }
@@ -297,7 +298,7 @@ fn refuse_if_same(own: &Path, other: &Path, out: &Path) -> Result<(), TransferEr
         own.canonicalize().is_ok_and(|own| other.canonicalize().is_ok_and(|it| it == own));
     if is_same && out != Path::new(PIPE) {
         return Err(TransferError::Refused(format!(
-            "writing {} would change the source.",
+            "writing {} would change the source. Name a place outside it.",
             out.display()
         )));
     }

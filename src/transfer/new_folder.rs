@@ -122,7 +122,7 @@ impl FolderDraft {
         let generation = publish_first_snapshot(&self.folder, writer, hasher, libraries, now_ms())?;
         check(self.folder.open_snapshot(generation)?).map_err(|error| match error {
             ReadError::Damaged { problem, .. } => TransferError::Refused(format!(
-                "{} would not load, because {problem}.",
+                "{} would not load, because {problem}. Run perdure check on the source.",
                 self.path.display()
             )),
             error => error.into(),

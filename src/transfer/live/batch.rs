@@ -225,7 +225,8 @@ impl LiveServer {
 
     fn overtaken(&self) -> TransferError {
         TransferError::Refused(format!(
-            "another run has taken over {self}, or its record of this one was removed."
+            "another run has taken over {self}, or its record of this one was removed. If no other \
+             is at work, run this command again."
         ))
     }
 
