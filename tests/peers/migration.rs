@@ -186,7 +186,8 @@ fn a_slow_copy_does_not_fill_the_sources_buffer_for_replicas() {
     let mut following = Migration::start(&source, &target, "--follow --rate 100");
     following.wait_for("keys/s, ETA");
     for round in 0..64 {
-        client.pipeline(&[format!("SET large {round}{filler}"), "INCR count".into()]);
+        client.call(&["SET", "large", &format!("{round}{filler}")]);
+        client.ok("INCR count");
         following.wait_until("the buffer is read", || {
             client.info_number("mem_total_replication_buffers") < 16 << 20
         });

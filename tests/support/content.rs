@@ -7,6 +7,9 @@ use super::{Client, Reply, quote};
 
 const DATABASES: usize = 16;
 
+/// Only Valkey takes a later deadline for a field. It becomes this one anywhere else.
+const LAST_FIELD_DEADLINE_MS: i64 = (1 << 46) - 1;
+
 /// Parts of `XINFO STREAM` that describe the implementation or move with the clock.
 const NOT_CONTENT: &[&str] = &[
     "radix-tree-keys",
@@ -66,7 +69,13 @@ impl Content {
     }
 
     /// Leaves what can be compared with Valkey's.
-    pub fn shared_with_valkey(self) -> Self {
+    pub fn shared_with_valkey(mut self) -> Self {
+        for value in self.keys.values_mut() {
+            for time_ms in value.times_ms.as_items_mut().into_iter().flatten().skip(1) {
+                *time_ms = Reply::Integer(time_ms.integer().min(LAST_FIELD_DEADLINE_MS));
+            }
+        }
+
         self.without(REDIS_ONLY)
     }
 
