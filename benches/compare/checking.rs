@@ -17,7 +17,7 @@ pub const RDB: Scenario = Scenario::new(&[CHECK], rdb);
 
 fn rdb(trial: &mut Trial) {
     // Perdure checks the file that Redis writes.
-    let program = trial.launch(None).prepare().program();
+    let program = trial.program();
     let author = if program == Program::Perdure { Program::Redis } else { program };
     let mut server = Launch::new(author).set("save", "").start();
     fill(&server, data::STRING, trial.scaled(10_000_000));

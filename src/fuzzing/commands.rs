@@ -1,7 +1,8 @@
 //! Commands from several clients. Replaying what they logged must give the data that they gave.
 //!
 //! The input has a command on each line, quoted as in a config file. `x*N` stands for N times `x`.
-//! `#client N` changes the sender, and `#wait N` lets N milliseconds pass.
+//! `#client N` changes the sender, `#wait N` lets N milliseconds pass, and `#sweep` does the
+//! periodic work.
 
 use super::values::{Client, Data, START_MS, empty_keyspace, execute};
 use crate::config::Config;
