@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::rig::{Clock, Content, Node, Reply, assert_same, recover, with_node};
+use super::rig::{Clock, Content, Node, Reply, assert_same, content_of, recover, with_node};
 use crate::config::{Config, RdbName};
 use crate::disk::sim::SimDisk;
 use crate::interop::RdbReader;
@@ -153,6 +153,18 @@ fn a_refusal_names_the_byte_of_its_own_unit_among_many_that_fail_harmlessly() {
         let refusal = refusal.err().expect("a refusal").to_string();
         assert!(refusal.contains(&format!("at byte {},", before.len())), "{count}: {refusal}");
     }
+}
+
+#[test]
+fn a_tool_lists_each_key_of_a_lacking_type_once_and_replays_the_rest() {
+    let lines = ["ARSET k 0 v", "SET a 1", "ARSET k 1 v", "SELECT 3", "VADD k x", "SET b 2"];
+    let (config, bytes) = (Config::default(), aof(&lines));
+    let mut loader = Loader { skipped: Some(Vec::new()), ..Loader::new(&config) };
+    let keyspace = loader.load_aof(vec![("file".into(), &bytes[..])], 1).unwrap();
+    let expected = outcome_of(&["SET a 1", "SELECT 3", "SET b 2"]).0;
+    assert_same(&expected, &content_of(keyspace), "after replay");
+    let skipped: Vec<_> = loader.skipped.unwrap().into_iter().map(|it| (it.db, it.key)).collect();
+    assert_eq!(skipped, [(0, b"k".to_vec()), (3, b"k".to_vec())]);
 }
 
 #[test]
