@@ -11,6 +11,11 @@ use crate::keyspace::Keyspace;
 use crate::value::hash::{Fields, PagedHash};
 use deadlines::{expire, time_left};
 
+/// Where the fields stand if there are no options.
+const FIELDS: Elements = Elements::every(1, 4);
+const FIELDS_AFTER_TIME: Elements = Elements::every(1, 5);
+
+#[rustfmt::skip]
 pub const COMMANDS: &[Command] = &[
     Command::write("hset", -4, writing::hset).elements(Elements::every(2, 2)),
     Command::write("hmset", -4, writing::hmset).elements(Elements::every(2, 2)),
@@ -29,17 +34,17 @@ pub const COMMANDS: &[Command] = &[
     Command::read("hvals", 2, reading::hvals),
     Command::read("hscan", -3, reading::hscan),
     Command::read("hrandfield", -2, reading::hrandfield),
-    Command::delete("hexpire", -6, |call, args| expire(call, args, Seconds)),
-    Command::delete("hpexpire", -6, |call, args| expire(call, args, Millis)),
-    Command::delete("hexpireat", -6, |call, args| expire(call, args, UnixSeconds)),
-    Command::delete("hpexpireat", -6, |call, args| expire(call, args, UnixMillis)),
-    Command::write("hpersist", -5, deadlines::hpersist),
+    Command::delete("hexpire", -6, |call, args| expire(call, args, Seconds)).elements(FIELDS_AFTER_TIME),
+    Command::delete("hpexpire", -6, |call, args| expire(call, args, Millis)).elements(FIELDS_AFTER_TIME),
+    Command::delete("hexpireat", -6, |call, args| expire(call, args, UnixSeconds)).elements(FIELDS_AFTER_TIME),
+    Command::delete("hpexpireat", -6, |call, args| expire(call, args, UnixMillis)).elements(FIELDS_AFTER_TIME),
+    Command::write("hpersist", -5, deadlines::hpersist).elements(FIELDS),
     Command::write("hgetex", -5, deadlines::hgetex),
-    Command::delete("hgetdel", -5, deadlines::hgetdel),
-    Command::read("httl", -5, |call, args| time_left(call, args, Seconds)),
-    Command::read("hpttl", -5, |call, args| time_left(call, args, Millis)),
-    Command::read("hexpiretime", -5, |call, args| time_left(call, args, UnixSeconds)),
-    Command::read("hpexpiretime", -5, |call, args| time_left(call, args, UnixMillis)),
+    Command::delete("hgetdel", -5, deadlines::hgetdel).elements(FIELDS),
+    Command::read("httl", -5, |call, args| time_left(call, args, Seconds)).elements(FIELDS),
+    Command::read("hpttl", -5, |call, args| time_left(call, args, Millis)).elements(FIELDS),
+    Command::read("hexpiretime", -5, |call, args| time_left(call, args, UnixSeconds)).elements(FIELDS),
+    Command::read("hpexpiretime", -5, |call, args| time_left(call, args, UnixMillis)).elements(FIELDS),
 ];
 
 /// The live fields of a key. A missing key has none.
