@@ -9,9 +9,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use ahash::RandomState;
 use serde::{Deserialize, Serialize};
 
+use super::hash_sets::Sketch;
 use crate::transfer::client::Response;
 use crate::transfer::deadlines::{self, Life};
 use crate::transfer::{LiveServer, Scan, TransferError, key_counts, now_ms};
@@ -28,7 +28,6 @@ const NEAR_MS: u64 = 3_600_000;
 const MAX_LISTED_BYTES: usize = 16 << 20;
 const LISTED_OVERHEAD_BYTES: usize = 64;
 const RELEASED_AT_ONCE: usize = 1000;
-const TIMED_BITS: usize = 1 << 27;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum On {
@@ -46,9 +45,8 @@ pub struct Deadlines {
     /// Deadlines before this are held. It is 0 while none are.
     hold_before_ms: u64,
     pub written: Kinds,
-    /// A bit for each hash of a name that was given a deadline. None is ever cleared.
-    timed: Vec<u64>,
-    hasher: RandomState,
+    /// The names that were ever given a deadline.
+    timed: Sketch,
     /// What an earlier run wrote, so that any name may have it.
     inherited: Kinds,
     /// Keys with a held deadline, by the target's databases, that a sweep would not be sure to meet.
@@ -75,8 +73,7 @@ impl Deadlines {
         Self {
             hold_before_ms: 0,
             written: inherited,
-            timed: vec![0; TIMED_BITS / 64],
-            hasher: RandomState::new(),
+            timed: Sketch::default(),
             inherited,
             listed: BTreeSet::new(),
             listed_bytes: 0,
@@ -101,10 +98,7 @@ impl Deadlines {
 
     #[inline]
     pub fn may_expire(&self, name: &[u8], on: On) -> bool {
-        self.written.has(on) && {
-            let (word, bit) = self.bit_of(name, on);
-            self.inherited.has(on) || self.timed[word] & bit != 0
-        }
+        self.written.has(on) && (self.inherited.has(on) || self.timed.may_contain((name, on)))
     }
 
     /// The deadline to write in the target's database `db`. `None` if it is `RESERVED`.
@@ -277,14 +271,7 @@ impl Deadlines {
     #[inline]
     fn note_timed(&mut self, name: &[u8], on: On) {
         *if on == On::Key { &mut self.written.keys } else { &mut self.written.fields } = true;
-        let (word, bit) = self.bit_of(name, on);
-        self.timed[word] |= bit;
-    }
-
-    #[inline]
-    fn bit_of(&self, name: &[u8], on: On) -> (usize, u64) {
-        let index = self.hasher.hash_one((name, on)) as usize % TIMED_BITS;
-        (index / 64, 1 << (index % 64))
+        self.timed.insert((name, on));
     }
 }
 

@@ -4,17 +4,13 @@
 
 use std::collections::BTreeSet;
 
-use ahash::AHashSet;
 use serde::{Serialize, Serializer};
 
+use super::hash_sets::KeySet;
 use super::status::Migrated;
 use crate::interop::{Dialect, Unfit};
 use crate::transfer::{Item, Shown, Spill, Subject, TransferError, Uncarried};
 use crate::value::Kind;
-
-/// Keys by their database in the source and their name, of which it keeps a hash.
-#[derive(Default)]
-pub struct KeySet(AHashSet<u64>);
 
 #[derive(Default)]
 pub struct Losses {
@@ -26,30 +22,6 @@ pub struct Losses {
     pub commands: BTreeSet<Vec<u8>>,
     /// The kinds of bookkeeping that the target has no place for.
     dropped: Vec<Unfit>,
-}
-
-impl KeySet {
-    /// Tells whether it is new.
-    pub fn insert(&mut self, db: usize, name: &[u8]) -> bool {
-        let hash = self.hash(db, name);
-        self.0.insert(hash)
-    }
-
-    #[inline]
-    pub fn contains(&self, db: usize, name: &[u8]) -> bool {
-        !self.0.is_empty() && self.0.contains(&self.hash(db, name))
-    }
-
-    /// Tells whether it was there.
-    #[inline]
-    pub fn remove(&mut self, db: usize, name: &[u8]) -> bool {
-        let hash = (!self.0.is_empty()).then(|| self.hash(db, name));
-        hash.is_some_and(|hash| self.0.remove(&hash))
-    }
-
-    fn hash(&self, db: usize, name: &[u8]) -> u64 {
-        self.0.hasher().hash_one((db, name))
-    }
 }
 
 impl Losses {
@@ -65,7 +37,7 @@ impl Losses {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.keys.0.is_empty() && self.libraries.is_empty() && self.commands.is_empty()
+        self.keys.is_empty() && self.libraries.is_empty() && self.commands.is_empty()
     }
 
     #[inline]

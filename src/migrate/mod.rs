@@ -11,6 +11,7 @@ mod claim;
 mod copy;
 mod cutover;
 mod deadlines;
+mod hash_sets;
 mod losses;
 mod once;
 mod record;

@@ -4,7 +4,8 @@
 //! source must also have had it. Nothing else is ever deleted.
 
 use super::deadlines::{Deadlines, On, RESERVED};
-use super::losses::{KeySet, Losses};
+use super::hash_sets::KeySet;
+use super::losses::Losses;
 use super::record::{
     EXPIRED_KEY, Member, OWN_KEY, Part, RECORD_KEY, Record, SCRATCH_KEY, SKIPPED_KEY, UNLINK_SETS,
 };
