@@ -69,8 +69,8 @@ pub fn seek<'a>(
     shape_of: impl Fn([u8; 2]) -> Option<Shape>,
     is_wanted: impl Fn(usize, &[u8]) -> bool,
 ) -> Result<&'a [u8], &'a [u8]> {
-    /// After this many equal heads, more are likely enough to guess at.
-    const MIN_STREAK: usize = 4;
+    /// After this many equal heads, as many more are likely enough to be tried at once.
+    const RUN_RECORDS: usize = 4;
     let (mut last_head, mut streak) = (0, 0);
     while let Some(&start) = records.first_chunk()
         && let Some(Shape { head_bytes, name_bytes, record_bytes }) = shape_of(start)
@@ -79,15 +79,25 @@ pub fn seek<'a>(
         let head = head_of(start);
         streak = std::hint::select_unpredictable(head == last_head, streak + 1, 1);
         last_head = head;
-        loop {
-            let (record, rest) = records.split_at(record_bytes);
-            if is_wanted(*passed, &record[head_bytes..][..name_bytes]) {
-                return Ok(records);
+        let (record, rest) = records.split_at(record_bytes);
+        if is_wanted(*passed, &record[head_bytes..][..name_bytes]) {
+            return Ok(records);
+        }
+        (records, *passed) = (rest, *passed + 1);
+        while streak >= RUN_RECORDS
+            && record_bytes >= 2
+            && let Some((run, rest)) = records.split_at_checked(RUN_RECORDS * record_bytes)
+        {
+            let mut is_passed = true;
+            for index in 0..RUN_RECORDS {
+                let record = &run[index * record_bytes..][..record_bytes];
+                is_passed &= head_of([record[0], record[1]]) == head
+                    && !is_wanted(*passed + index, &record[head_bytes..][..name_bytes]);
             }
-            (records, *passed) = (rest, *passed + 1);
-            if streak < MIN_STREAK || rest.first_chunk().is_none_or(|&it| head_of(it) != head) {
+            if !is_passed {
                 break;
             }
+            (records, *passed) = (rest, *passed + RUN_RECORDS);
         }
     }
     Err(records)

@@ -7,7 +7,9 @@ use crate::config::Encodings;
 use crate::engine::args::Keyword;
 use crate::engine::{Args, Call, Command, Error, Keys, Outcome};
 use crate::keyspace::{Edit, Keyspace};
-use crate::value::hyperloglog::{Corrupt, Registers, Sketch, add_to_dense, self_test};
+use crate::value::hyperloglog::{
+    Corrupt, Registers, Sketch, absorb_into_dense, add_to_dense, cache_count, self_test,
+};
 use crate::value::string::Str;
 
 pub const COMMANDS: &[Command] = &[
@@ -30,12 +32,9 @@ fn open<'a>(db: &'a Keyspace, key: &[u8]) -> Result<Option<Sketch<'a>>, Error> {
 }
 
 /// Keeps the key's deadline.
-fn store(db: &mut Keyspace, key: &[u8], bytes: &[u8]) -> Outcome {
-    db.update(key, |string: &mut Str| {
-        if bytes.len() < string.view().len() {
-            *string = Str::default();
-        }
-        string.write(0, bytes);
+fn change_string(db: &mut Keyspace, key: &[u8], change: impl FnOnce(&mut Str)) -> Outcome {
+    db.update(key, |string| {
+        change(string);
         Ok(Edit::Changed(()))
     })
 }
@@ -57,7 +56,12 @@ fn edit(
     let changed = change(&mut sketch, limit)? || is_new;
     if changed {
         let bytes = sketch.into_bytes();
-        store(call.db, key, &bytes)?;
+        change_string(call.db, key, |string| {
+            if bytes.len() < string.view().len() {
+                *string = Str::default();
+            }
+            string.write(0, &bytes);
+        })?;
         if !replays_alike {
             call.effects.log(&[b"SET", key, &bytes, b"KEEPTTL"]);
         }
@@ -104,13 +108,13 @@ fn pfcount(call: &mut Call, args: Args) -> Outcome {
 
 /// The cached count is part of the string, so refreshing it is a write and is logged.
 fn count_and_cache(call: &mut Call, key: &[u8]) -> Result<u64, Error> {
-    let Some(mut sketch) = open(call.db, key)? else { return Ok(0) };
+    let Some(sketch) = open(call.db, key)? else { return Ok(0) };
     if let Some(count) = sketch.cached_count() {
         return Ok(count);
     }
-    let (count, bytes) = (sketch.refresh_count()?, sketch.into_bytes());
+    let count = sketch.count()?;
     if call.may_write {
-        store(call.db, key, &bytes)?;
+        change_string(call.db, key, |string| cache_count(string, count))?;
     }
     Ok(count)
 }
@@ -118,12 +122,16 @@ fn count_and_cache(call: &mut Call, key: &[u8]) -> Result<u64, Error> {
 /// `PFMERGE destination [source ...]`. The destination is a source too.
 fn pfmerge(call: &mut Call, args: Args) -> Outcome {
     let (registers, any_dense) = union(call.db, &args[1..])?;
-    edit(call, args[1], |sketch, limit| {
-        if any_dense {
-            sketch.make_dense()?;
-        }
-        sketch.absorb(&registers, limit).map(|()| true)
-    })?;
+    if open(call.db, args[1])?.is_some_and(|sketch| sketch.is_dense()) {
+        change_string(call.db, args[1], |string| absorb_into_dense(string, &registers))?;
+    } else {
+        edit(call, args[1], |sketch, limit| {
+            if any_dense {
+                sketch.make_dense()?;
+            }
+            sketch.absorb(&registers, limit).map(|()| true)
+        })?;
+    }
     call.reply.ok();
     Ok(())
 }

@@ -14,7 +14,7 @@ pub enum Item<'a> {
 }
 
 impl<'a> Item<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> Member<'a> {
         match self {
             Self::Integer(number) => number.into(),
@@ -75,10 +75,28 @@ impl<'a> Items<'a> {
         Ok(!self.rest.is_empty())
     }
 
-    /// The next item, which must be there.
-    #[inline]
+    /// The next item, which must be there. Most are a listpack's small numbers and short strings.
+    #[inline(always)]
     pub fn item(&mut self) -> Result<Item<'a>, Malformed> {
         self.seen += 1;
+        let item;
+        (item, self.rest) = match (self.container, self.rest) {
+            (Container::Listpack, &[number @ ..0x80, 1, ref rest @ ..]) => {
+                (Item::Integer(number.into()), rest)
+            }
+            (Container::Listpack, &[first @ 0x80..0xc0, ref rest @ ..])
+                if let Some((text, [size, rest @ ..])) =
+                    rest.split_at_checked(usize::from(first & 0x3f))
+                    && usize::from(*size) == 1 + text.len() =>
+            {
+                (Item::Bytes(text), rest)
+            }
+            _ => return self.any_item(),
+        };
+        Ok(item)
+    }
+
+    fn any_item(&mut self) -> Result<Item<'a>, Malformed> {
         match self.container {
             Container::Listpack => self.listpack_item(),
             Container::Ziplist => self.ziplist_item(),
@@ -87,15 +105,9 @@ impl<'a> Items<'a> {
         }
     }
 
-    /// The next item, which must be a number. Most are small.
+    /// The next item, which must be a number.
     #[inline(always)]
     pub fn number(&mut self) -> Result<i64, Malformed> {
-        if let (Container::Listpack, &[number @ ..0x80, 1, ref rest @ ..]) =
-            (self.container, self.rest)
-        {
-            (self.rest, self.seen) = (rest, self.seen + 1);
-            return Ok(number.into());
-        }
         match self.item()? {
             Item::Integer(number) => Ok(number),
             Item::Bytes(bytes) => parse_i64(bytes).ok_or(Malformed("a number is expected")),

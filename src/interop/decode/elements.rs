@@ -39,7 +39,7 @@ impl Elements {
         self.bytes.extend_from_slice(text);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_item(&mut self, item: Item<'_>) {
         match item {
             Item::Bytes(text) => self.push(text),

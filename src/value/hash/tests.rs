@@ -169,7 +169,7 @@ fn fields_are_found_and_counted_in_and_between_runs_of_equal_lengths() {
     let lengths = [(3, 0), (3, 14), (3, 15), (3, 16), (15, 3), (16, 3), (16, 16), (2, 143), (3, 1)];
     let mut pairs = Vec::new();
     for (run, (field_len, value_len)) in (0..).zip(lengths) {
-        pairs.extend((0..7).map(|at| (vec![run * 7 + at; field_len], vec![at; value_len])));
+        pairs.extend((0..14).map(|at| (vec![run * 14 + at; field_len], vec![at; value_len])));
     }
     let entries = pairs.iter().map(|(field, value)| Entry { field, value, deadline_ms: None });
     let limits = Encodings { hash_max_listpack_value: 200, ..Encodings::default() };

@@ -46,8 +46,9 @@ fn gather(bytes: u64) -> u64 {
 const BLOCK_WORDS: usize = 32;
 const BLOCK_BYTES: usize = BLOCK_WORDS * 6;
 
+/// Takes any whole number of blocks.
 #[multiversion::multiversion(targets("x86_64+avx2+popcnt"))]
-pub fn pack(registers: &[u8; REGISTERS], body: &mut [u8]) {
+pub fn pack(registers: &[u8], body: &mut [u8]) {
     let blocks = registers.as_chunks::<8>().0.as_chunks::<BLOCK_WORDS>().0;
     let mut words = [0; BLOCK_WORDS];
     for (ranks, packed) in blocks.iter().zip(body.as_chunks_mut::<BLOCK_BYTES>().0) {

@@ -34,29 +34,28 @@ fn murmur64a(bytes: &[u8]) -> u64 {
 pub type Tally = [u32; 64];
 
 /// A block holds few ranks, so a pass over it for each, which suits vector units, is quicker than
-/// a step for each register.
+/// a step for each register. Check the speed after any change: with an exclusive range of ranks,
+/// for one, the compiler compares words and not bytes.
 #[multiversion::multiversion(targets("x86_64+avx2+popcnt"))]
 pub fn tally(registers: &[u8; REGISTERS]) -> Tally {
-    const BLOCK_REGISTERS: usize = 1024;
-    const LANES: usize = 64;
+    /// The lowest rank takes at least one, so the count of any other fits a byte.
+    const BLOCK_REGISTERS: usize = 256;
     let mut tally = [0; 64];
     for block in registers.as_chunks::<BLOCK_REGISTERS>().0 {
         let (mut lowest, mut highest) = (u8::MAX, 0);
         for &rank in block {
             (lowest, highest) = (lowest.min(rank), highest.max(rank));
         }
-        tally[usize::from(lowest)] += BLOCK_REGISTERS as u32;
+        let mut left = BLOCK_REGISTERS as u32;
         for wanted in lowest + 1..=highest {
-            let mut counts = [0; LANES];
-            for row in block.as_chunks::<LANES>().0 {
-                for (count, &rank) in counts.iter_mut().zip(row) {
-                    *count += u8::from(rank == wanted);
-                }
+            let mut count = 0;
+            for &rank in block {
+                count += u8::from(rank == wanted);
             }
-            let count = u32::from(counts.iter().copied().map(u16::from).sum::<u16>());
-            tally[usize::from(wanted)] += count;
-            tally[usize::from(lowest)] -= count;
+            tally[usize::from(wanted)] += u32::from(count);
+            left -= u32::from(count);
         }
+        tally[usize::from(lowest)] += left;
     }
     tally
 }

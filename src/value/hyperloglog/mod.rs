@@ -28,6 +28,7 @@ const FORM_AT: usize = 4;
 const DENSE: u8 = 0;
 const SPARSE: u8 = 1;
 const COUNT_AT: Range<usize> = 8..16;
+const STALE_BIT: u64 = 8 * (COUNT_AT.end as u64 - 1);
 const HEADER_BYTES: usize = 16;
 
 /// The sparse runs do not cover exactly the registers.
@@ -74,9 +75,25 @@ pub fn add_to_dense(string: &mut Str, element: &[u8]) -> bool {
     if rises {
         dense::set(&mut four, index % 4, rank);
         string.write(at, &four);
-        string.set_bits(8 * (COUNT_AT.end as u64 - 1), 1, 1);
+        string.set_bits(STALE_BIT, 1, 1);
     }
     rises
+}
+
+/// As `Sketch::absorb`, in place, for a string that holds a dense sketch.
+pub fn absorb_into_dense(string: &mut Str, union: &Registers) {
+    const PIECES: usize = 8;
+    let mut piece = [0; dense::BYTES / PIECES];
+    for (index, registers) in union.0.chunks(REGISTERS / PIECES).enumerate() {
+        dense::pack(registers, &mut piece);
+        string.write(HEADER_BYTES + index * piece.len(), &piece);
+    }
+    string.set_bits(STALE_BIT, 1, 1);
+}
+
+/// Keeps the result of `Sketch::count` in the header of the sketch's string.
+pub fn cache_count(string: &mut Str, count: u64) {
+    string.write(COUNT_AT.start, &count.to_le_bytes());
 }
 
 impl Default for Sketch<'_> {
@@ -133,7 +150,7 @@ impl<'a> Sketch<'a> {
         let eights = union.0.as_chunks::<8>().0.iter().enumerate().filter(|(_, it)| **it != [0; 8]);
         for (index, rank) in eights.flat_map(|(at, &ranks)| (at * 8..).zip(ranks)) {
             if self.is_dense() {
-                dense::pack(&union.0, &mut self.0.to_mut()[HEADER_BYTES..]);
+                dense::pack(union.values(), &mut self.0.to_mut()[HEADER_BYTES..]);
                 break;
             }
             if rank > 0 {
@@ -172,7 +189,7 @@ impl<'a> Sketch<'a> {
         let mut bytes = self.0[..HEADER_BYTES].to_vec();
         bytes[FORM_AT] = DENSE;
         bytes.resize(HEADER_BYTES + dense::BYTES, 0);
-        dense::pack(&self.registers()?.0, &mut bytes[HEADER_BYTES..]);
+        dense::pack(self.registers()?.values(), &mut bytes[HEADER_BYTES..]);
         self.0 = bytes.into();
         Ok(true)
     }
@@ -183,14 +200,11 @@ impl<'a> Sketch<'a> {
         (count >> 63 == 0).then_some(count)
     }
 
-    /// Counts, and keeps the result in the header.
-    pub fn refresh_count(&mut self) -> Result<u64, Corrupt> {
-        let count = match self.is_dense() {
+    pub fn count(&self) -> Result<u64, Corrupt> {
+        Ok(match self.is_dense() {
             true => self.registers()?.count(),
             false => estimate::cardinality(&sparse::tally(self.body())?),
-        };
-        self.0.to_mut()[COUNT_AT].copy_from_slice(&count.to_le_bytes());
-        Ok(count)
+        })
     }
 
     fn mark_count_stale(&mut self) {

@@ -9,6 +9,12 @@ fn sketch_of(elements: impl IntoIterator<Item = impl ToString>) -> Sketch<'stati
     sketch
 }
 
+fn counted(sketch: Sketch) -> Sketch<'static> {
+    let mut string = Str::from(&*sketch.0);
+    cache_count(&mut string, sketch.count().unwrap());
+    Sketch(string.view().to_bytes().into_owned().into())
+}
+
 #[test]
 fn a_small_sketch_has_the_bytes_that_redis_makes() {
     let sketch = sketch_of(["a", "b", "c"]);
@@ -24,8 +30,8 @@ fn larger_sketches_have_the_digests_and_counts_of_those_that_redis_makes() {
     for (elements, digest, count) in
         [(1500, 0x6c0c11b950e59a29, 1512), (20000, 0x9ff50877aeb6d561, 19891)]
     {
-        let mut sketch = sketch_of(0..elements);
-        assert_eq!(sketch.refresh_count(), Ok(count));
+        let sketch = counted(sketch_of(0..elements));
+        assert_eq!(sketch.cached_count(), Some(count));
         assert_eq!(xxhash_rust::xxh3::xxh3_64(&sketch.into_bytes()), digest, "{elements}");
     }
 }
@@ -37,8 +43,7 @@ fn the_self_test_passes() {
 
 #[test]
 fn only_a_changed_register_makes_the_count_stale() {
-    let mut sketch = sketch_of(["a"]);
-    sketch.refresh_count().unwrap();
+    let mut sketch = counted(sketch_of(["a"]));
     assert_eq!((sketch.add(b"a", 3000), sketch.cached_count()), (Ok(false), Some(1)));
     assert_eq!((sketch.add(b"b", 3000), sketch.cached_count()), (Ok(true), None));
 }
@@ -49,7 +54,10 @@ fn a_union_has_the_registers_of_all_the_elements() {
     let mut union = small.registers().unwrap();
     union.include(&large).unwrap();
     small.absorb(&union, 3000).unwrap();
-    assert_eq!(small.into_bytes(), sketch_of(0..5000).into_bytes());
+    let mut string = Str::from(&*large.0);
+    absorb_into_dense(&mut string, &union);
+    let expected = sketch_of(0..5000).into_bytes();
+    assert!(small.into_bytes() == expected && string.view().equals(&expected));
 }
 
 #[test]
@@ -67,7 +75,7 @@ fn damaged_runs_are_reported_or_harmless() {
             let added = sketch.add(&[element], rng.usize(60..200));
             assert!(added.is_ok() || was_corrupt, "seed {seed}");
         }
-        assert_eq!(sketch.refresh_count().is_err(), was_corrupt, "seed {seed}");
+        assert_eq!(sketch.count().is_err(), was_corrupt, "seed {seed}");
         reported += usize::from(was_corrupt);
     }
     assert!(reported > 100);
