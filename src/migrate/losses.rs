@@ -15,8 +15,9 @@ use crate::value::Kind;
 #[derive(Default)]
 pub struct Losses {
     keys: KeySet,
-    /// For each key that has ever been among `keys`.
+    /// The first reason of each key that has ever been among `keys`, and which those are.
     reasons: Spill,
+    has_reason: KeySet,
     pub libraries: Vec<Uncarried>,
     /// The names of replicated commands, such as a module's, that were not passed on.
     pub commands: BTreeSet<Vec<u8>>,
@@ -27,10 +28,13 @@ pub struct Losses {
 impl Losses {
     pub fn skip(&mut self, item: Uncarried) -> Result<(), TransferError> {
         match &item.subject {
-            Subject::Key { db, name } if self.keys.insert(*db, name) => self
-                .reasons
-                .push(&[&db.to_be_bytes(), &name[..]].concat(), item.reason.as_bytes())?,
-            Subject::Key { .. } => {}
+            Subject::Key { db, name } => {
+                self.keys.insert(*db, name);
+                if self.has_reason.insert(*db, name) {
+                    let key = [&db.to_be_bytes(), &name[..]].concat();
+                    self.reasons.push(&key, item.reason.as_bytes())?;
+                }
+            }
             Subject::Library(_) => self.libraries.push(item),
         }
         Ok(())
@@ -94,5 +98,27 @@ impl Losses {
 impl Serialize for Losses {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         out.collect_seq(self.lines())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_is_skipped_again_and_again_is_recorded_once() {
+        let mut losses = Losses::default();
+        for _ in 0..3 {
+            losses.forget(0, b"key");
+            let subject = Subject::Key { db: 0, name: b"key".into() };
+            losses.skip(Uncarried { subject, reason: "odd".into() }).unwrap();
+        }
+        let mut repeats = Vec::new();
+        let note = |_: &[u8], _: &[u8], is_repeat| {
+            repeats.push(is_repeat);
+            Ok(())
+        };
+        losses.reasons.visit(note).unwrap();
+        assert_eq!((repeats, losses.lines().count()), (vec![false], 1));
     }
 }

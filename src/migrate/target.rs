@@ -91,6 +91,14 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// Like `put`, for a key that was read anew at the source's time `read_at_ms`. One that was
+    /// passed over stays so while the source deletes it field by field.
+    pub fn put_again(&mut self, item: Item<'_>, read_at_ms: u64) -> Result<(), TransferError> {
+        let is_still_expired = matches!(item, Item::Key(key)
+            if self.expired.contains(key.db, key.name) && key.has_expired(read_at_ms));
+        if is_still_expired { Ok(()) } else { self.put(item).map(drop) }
+    }
+
     #[inline]
     fn write(&mut self, item: Item<'_>) -> Result<(), TransferError> {
         let db = self.options.db_map.check(item.db())?;

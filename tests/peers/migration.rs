@@ -8,7 +8,7 @@ use crate::support::Program::{Perdure, Redis, Redis62, Redis72, Valkey};
 use crate::support::migration::{Load, Migration, assert_same_content, counting, migrate, moments};
 use crate::support::tool::{FIELD_DEADLINE, LIBRARY, write_sample};
 use crate::support::verifying::{assert_equal, write_huge};
-use crate::support::{Content, Program, Server, from_env, now_ms};
+use crate::support::{Content, Program, Reply, Server, from_env, now_ms, wait_until};
 use crate::verifying::cluster_of_three;
 use crate::workload::{Command, Deadlines, Dialect, Workload, family_names};
 
@@ -177,12 +177,33 @@ fn what_an_older_server_cannot_hold_stops_the_job_by_name_or_is_listed() {
 }
 
 #[test]
+fn a_hash_that_redis_deletes_field_by_field_displaces_nothing_in_a_merge() {
+    let source = launch(Redis).set("enable-debug-command", "yes").start();
+    let (target, mut client) = (start(Redis), source.client());
+    client.pipeline(&[
+        "DEBUG SET-ACTIVE-EXPIRE 0",
+        "HSETEX both PX 20 FIELDS 2 a old b old",
+        "SET clock 1 PX 40",
+    ]);
+    wait_until("the fields expire", || client.ok("EXISTS clock").integer() == 0);
+    target.client().ok("HSET both a mine");
+    let mut following = Migration::start(&source, &target, "--merge --follow");
+    following.wait_for("In step");
+    client.ok("HGET both a");
+    assert_eq!(client.ok("HLEN both").integer(), 1, "one field is left to delete");
+    following.wait_for_a_write(&source, &target);
+    drop(following);
+    migrate(&source, &target, "--merge").exits(0);
+    assert_eq!(target.client().ok("HGETALL both"), Reply::bulks(&["a", "mine"]));
+}
+
+#[test]
 fn a_slow_copy_does_not_fill_the_sources_buffer_for_replicas() {
     let source = launch(Redis).set("repl-backlog-size", "16kb").start();
     let (target, mut client) = (start(Redis), source.client());
     client.call(&["CONFIG", "SET", "client-output-buffer-limit", "replica 24mb 0 0"]);
     let filler = "x".repeat(1 << 20);
-    client.pipeline(&(0..800).map(|n| format!("SET key:{n} {n}")).collect::<Vec<_>>());
+    client.pipeline(&(0..1500).map(|n| format!("SET key:{n} {n}")).collect::<Vec<_>>());
     let mut following = Migration::start(&source, &target, "--follow --rate 100");
     following.wait_for("keys/s, ETA");
     for round in 0..64 {
@@ -192,7 +213,10 @@ fn a_slow_copy_does_not_fill_the_sources_buffer_for_replicas() {
             client.info_number("mem_total_replication_buffers") < 16 << 20
         });
     }
-    assert!(target.client().ok("KEYS key:*").items().len() < 800, "the stream waited for the copy");
+    assert!(
+        target.client().ok("KEYS key:*").items().len() < 1500,
+        "the stream waited for the copy"
+    );
     following.wait_for_a_write(&source, &target);
     assert_eq!((target.client().ok("GET count").text(), source.syncs()), ("64".into(), (1, 0)));
 }

@@ -20,10 +20,14 @@ use crate::value::Value;
 const ROUND_BYTES: usize = 4 << 20;
 /// A larger value is read in pieces if it stands still for that long.
 const LARGE_BYTES: usize = 1 << 20;
+/// For a source that does not tell sizes. A round is one transaction there, so this is cautious.
+const ASSUMED_BYTES: usize = 16 << 10;
 
 /// Keys as they were at one offset.
 pub struct Copies {
     pub offset: u64,
+    /// By the source's clock.
+    read_at_ms: u64,
     keys: Vec<(Member, Life, Content)>,
 }
 
@@ -69,11 +73,8 @@ pub fn fetch(
                     return Err(refusal.unexpected());
                 }
             }
-            fetched.push(copies_in(
-                client.receive().await?.into_elements()?,
-                members,
-                is_relative,
-            )?);
+            let replies = client.receive().await?.into_elements()?;
+            fetched.push(copies_in(replies, members, is_relative, source.now_ms())?);
         }
         Ok(fetched)
     })
@@ -86,7 +87,7 @@ async fn sizes(client: &mut Client, members: &[Member]) -> Result<Vec<usize>, Cl
         client.call(&["SELECT", &members[0].db.to_string()]).await?;
         let names: Vec<_> =
             members.iter().filter(|it| is_whole(it)).map(|it| &it.name[..]).collect();
-        let mut told = ask_sizes(client, &names, &mut true).await?.into_iter();
+        let mut told = ask_sizes(client, &names, ASSUMED_BYTES, &mut true).await?.into_iter();
         sizes.extend(
             members.iter().map(|it| if is_whole(it) { told.next().unwrap_or(0) } else { 0 }),
         );
@@ -121,7 +122,7 @@ fn fetch_in_pieces(
     link.run(async |client| match (client.call(&["EXEC"]).await?, read) {
         (Response::Array(mut replies), Some(key)) => {
             let offset = replies.pop().unwrap_or(Response::Null).into_repl_offset()?;
-            Ok(Some(Copies { offset, keys: vec![key] }))
+            Ok(Some(Copies { offset, read_at_ms: source.now_ms(), keys: vec![key] }))
         }
         _ => Ok(None),
     })
@@ -159,6 +160,7 @@ fn copies_in(
     replies: Vec<Response>,
     members: Vec<Member>,
     is_relative: bool,
+    read_at_ms: u64,
 ) -> Result<Copies, ClientError> {
     let (mut replies, mut keys, mut db) = (replies.into_iter(), Vec::new(), None);
     let mut next = || replies.next().unwrap_or(Response::Null);
@@ -184,7 +186,7 @@ fn copies_in(
             keys.push((member, life, content));
         }
     }
-    Ok(Copies { offset: next().into_repl_offset()?, keys })
+    Ok(Copies { offset: next().into_repl_offset()?, read_at_ms, keys })
 }
 
 impl Copies {
@@ -202,14 +204,16 @@ impl Copies {
                 }
                 (Life::Gone, _) | (_, Content::Nothing) => target.remove(db, name)?,
                 (Life::Until(deadline_ms), Content::Value(value)) => {
-                    target.put(Item::Key(Key { db, name, value: value.as_ref(), deadline_ms }))?;
+                    let key = Key { db, name, value: value.as_ref(), deadline_ms };
+                    target.put_again(Item::Key(key), self.read_at_ms)?;
                 }
                 (Life::Until(deadline_ms), Content::Payload(payload)) => {
-                    let (key, put) =
-                        (Dumped { db, name, payload, deadline_ms }, &mut |item: Item| {
-                            target.put(item).map(drop)
-                        });
-                    key.decode(&"the source", &mut decoder, put)?
+                    let put = &mut |item: Item| target.put_again(item, self.read_at_ms);
+                    Dumped { db, name, payload, deadline_ms }.decode(
+                        &"the source",
+                        &mut decoder,
+                        put,
+                    )?
                 }
             }
             right.push(member);

@@ -112,8 +112,9 @@ impl Node {
         small: Round,
         sink: &mut dyn Sink,
     ) -> Result<u64, TransferError> {
-        let sizes =
-            self.link.run(async |client| ask_sizes(client, names, &mut self.tells_sizes).await)?;
+        let sizes = self.link.run(async |client| {
+            ask_sizes(client, names, ASSUMED_BYTES, &mut self.tells_sizes).await
+        })?;
         let mut start = 0;
         while start < names.len() {
             let (mut end, mut bytes) = (start + 1, sizes[start]);
@@ -172,9 +173,10 @@ fn open(url: &ServerUrl) -> Result<Link, TransferError> {
 pub async fn ask_sizes(
     client: &mut Client,
     names: &[&[u8]],
+    assumed_bytes: usize,
     tells_sizes: &mut bool,
 ) -> Result<Vec<usize>, ClientError> {
-    let mut sizes = vec![ASSUMED_BYTES; names.len()];
+    let mut sizes = vec![assumed_bytes; names.len()];
     if *tells_sizes {
         names.iter().for_each(|name| client.queue(&[&b"MEMORY"[..], b"USAGE", name]));
         for size in &mut sizes {
