@@ -4,8 +4,10 @@
 //!   One that has is sent again, or deleted from the target if it is gone.
 //! - No value leaves before it is durable, and the reply waits until the deletions are.
 
+use std::time::Duration;
+
 use super::Server;
-use crate::engine::{Answer, Error, Migration};
+use crate::engine::{Answer, Engine, Error, Migration};
 use crate::interop::{Dialect, Needs, dump};
 use crate::keyspace::Keyspace;
 use crate::resp::Reply;
@@ -14,6 +16,7 @@ use crate::transfer::dialects::Dialects;
 use crate::value::Value;
 
 const MAX_ROUNDS: usize = 5;
+const PAUSE_CHECK: Duration = Duration::from_millis(10);
 
 /// A key on its way.
 struct Parcel {
@@ -137,13 +140,19 @@ async fn delete_unchanged(
     db: usize,
     parcels: Vec<Parcel>,
 ) -> Result<Vec<(Vec<u8>, bool)>, Error> {
-    server.wait_until(|store| !store.is_congested()).await;
-    let (changed, deleted, end) = server.store.with_engine(|engine| {
+    let delete = |engine: &mut Engine| {
         let (unchanged, changed): (Vec<_>, _) =
             parcels.iter().partition(|parcel| parcel.is_current(&engine.keyspace, db));
         let deleted = engine.delete(db, &Vec::from_iter(unchanged.iter().map(|it| &it.key[..])));
         (changed, deleted, engine.journal.logged_end())
-    });
+    };
+    let (changed, deleted, end) = loop {
+        server.wait_until(|store| !store.is_congested()).await;
+        match server.store.with_engine(|engine| (!engine.pauses_writes()).then(|| delete(engine))) {
+            Some(outcome) => break outcome,
+            None => tokio::time::sleep(PAUSE_CHECK).await,
+        }
+    };
     server.wait_until_acknowledged(end).await;
     deleted.map(|()| changed.iter().map(|parcel| (parcel.key.clone(), true)).collect())
 }

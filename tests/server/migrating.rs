@@ -2,6 +2,7 @@
 
 use std::io::{BufReader, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use crate::support::{Client, Reply, Server, listen};
 use crate::{connected, quick};
@@ -88,6 +89,19 @@ fn a_key_that_is_deleted_on_the_way_is_deleted_from_the_target() {
     assert_eq!(target.request(), ["DEL", "key"]);
     target.answer(":1");
     assert_eq!(client.read(), Reply::ok());
+}
+
+#[test]
+fn a_key_is_not_deleted_while_writes_are_paused() {
+    let (_server, mut client, mut other) = with_key();
+    let mut target = Target::of(&mut client, 60_000);
+    target.request();
+    other.ok("CLIENT PAUSE 600000 WRITE");
+    target.answer("+OK");
+    assert!(client.is_silent_for(Duration::from_millis(200)));
+    assert_eq!(other.ok("EXISTS key").integer(), 1);
+    other.ok("CLIENT UNPAUSE");
+    assert_eq!((client.read(), other.ok("EXISTS key").integer()), (Reply::ok(), 0));
 }
 
 #[test]
