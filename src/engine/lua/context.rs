@@ -17,8 +17,7 @@ pub struct Context<'a> {
     pub error_position: Option<String>,
     /// The last error of a command, which the statistics have counted.
     pub command_error: Option<Error>,
-    /// When it was first polled, which short scripts never are.
-    started: Option<Instant>,
+    started: Instant,
 }
 
 pub enum Task<'a> {
@@ -61,13 +60,13 @@ impl Scratch {
 impl<'a> Context<'a> {
     #[inline]
     pub fn new(task: Task<'a>, scratch: &'a mut Scratch) -> Self {
-        let json = json::Settings::DEFAULT;
-        Self { task, scratch, json, error_position: None, command_error: None, started: None }
+        let (json, started) = (json::Settings::DEFAULT, Instant::now());
+        Self { task, scratch, json, error_position: None, command_error: None, started }
     }
 
     /// Called every so often. An error ends the code.
     pub fn poll(&mut self) -> Returned {
-        let elapsed = self.started.get_or_insert_with(Instant::now).elapsed();
+        let elapsed = self.started.elapsed();
         match &mut self.task {
             Task::Running(run) => Ok(run.attend(elapsed)?),
             Task::Loading { timeout, .. } if elapsed < *timeout => Ok(()),

@@ -62,8 +62,8 @@ impl<'a> Decoder<'a> {
         };
         let is_close = |token| matches!(token, Token::Mark(mark) if mark == close);
         let (mut token, mut len) = (self.token(), 0);
-        // An object gets no room ahead, which would give its keys another order than in Redis.
-        stack.push_table(if is_array && !is_close(token) { 4 } else { 0 }, 0);
+        // Room ahead would give an object another order, and an array with holes another length, than in Redis.
+        stack.push_table(0, 0);
         if is_array && self.settings.marks_arrays == 1 {
             stack.push_tagged(ARRAY_MARK, Value::Boolean(true));
             stack.set_metatable();
