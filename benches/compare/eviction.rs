@@ -3,7 +3,7 @@
 use crate::load::{Traffic, fill_tolerating};
 use crate::replies::Tolerated;
 use crate::report::{Figure, Target, Unit};
-use crate::support::{Client, Launch};
+use crate::support::{Client, Launch, Program};
 use crate::throughput::{PIPELINE, WINDOW, measure, rate};
 use crate::trial::{Scenario, Trial};
 use crate::{data, machine};
@@ -35,7 +35,13 @@ fn speed(trial: &mut Trial) {
     machine::on_separate_cores(limited(trial.launch(Some("always")), keys), |server| {
         // While its table doubles, Redis now and then samples no key to evict, and refuses a write.
         // The fill has only to reach the limit, and the table has settled by its end.
-        fill_tolerating(Tolerated::OutOfMemory, server, data::STRING, keys);
+        let is_redis = trial.program() == Program::Redis;
+        fill_tolerating(
+            if is_redis { Tolerated::OutOfMemory } else { Tolerated::Nothing },
+            server,
+            data::STRING,
+            keys,
+        );
         assert!(server.client().info_number("evicted_keys") > 0, "the limit was not reached");
         let new_keys = Traffic::random(&[data::STRING], u32::MAX, PIPELINE);
         measure(trial, server, &SET, WINDOW, &[new_keys]);
