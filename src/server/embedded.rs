@@ -63,15 +63,15 @@ impl Embedded {
     /// The client's end of a new connection. It is closed at once if the server has stopped.
     pub fn connect(&self) -> DuplexStream {
         let ((near, far), server) = (tokio::io::duplex(PIPE_BYTES), self.server.clone());
-        let served = self.threads.spawn(async move {
+        let serve = async move {
             let (peer, local) = (ADDRESS.into(), ADDRESS.into());
             let endpoints = Endpoints { peer, local, descriptor: -1, is_unix: true };
             let server = server.upgrade().ok_or(io::ErrorKind::NotConnected)?;
             connection::serve(Transport::layered(far), endpoints, &server).await
-        });
+        };
         self.threads.spawn(async {
             // A panic may leave the data half changed, so nothing more may be served from it.
-            if served.await.is_err_and(|error| error.is_panic()) {
+            if tokio::spawn(serve).await.is_err_and(|error| error.is_panic()) {
                 std::process::abort();
             }
         });

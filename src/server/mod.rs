@@ -90,12 +90,12 @@ struct Server {
 
 /// Serves until a signal or SHUTDOWN stops it. `config.dir` is created if need be.
 pub fn serve(mut config: Config) -> Result<(), ServeError> {
+    let descriptors = listener::reserve_descriptors(&mut config);
     let threads = IoThreads::start(config.io_threads)?;
     let runtime = threads.first();
     let _context = runtime.enter();
     let signals = lifecycle::Signals::new()?;
     let disk = lock_folder(&mut config)?;
-    let descriptors = listener::reserve_descriptors(&mut config);
     let listeners = listener::bind_all(&config)?;
     let (server, requested_stops) = Server::new(disk, config)?;
     announce(&server.config.read(), &listeners);

@@ -215,6 +215,19 @@ fn clients_are_closed_once_their_unread_replies_add_up_to_maxmemory_clients() {
 }
 
 #[test]
+fn replaced_strings_that_only_unread_replies_keep_count_towards_maxmemory_clients() {
+    let server = quick().set("maxmemory-clients", "50mb").start();
+    let (mut client, value) = (server.client(), "x".repeat(20_000_000));
+    let mut crowd: Vec<_> = (0..4).map(|_| server.client()).collect();
+    for (deaf, reads) in crowd.iter_mut().zip(1..) {
+        client.call(&["SET", "key", &value]);
+        deaf.send("GET key");
+        client.wait_for_info("keyspace_hits", &reads.to_string());
+    }
+    client.wait_for_info("evicted_clients", "2");
+}
+
+#[test]
 fn one_message_to_many_subscribers_stays_within_maxmemory_clients() {
     let (server, mut publisher) = connected();
     let mut crowd: Vec<_> = (0..10).map(|_| server.client()).collect();

@@ -217,7 +217,7 @@ impl Connection<'_> {
 
     /// Sends all replies, once the log allows. Returns whether more input came meanwhile.
     async fn send(&mut self) -> io::Result<bool> {
-        self.bell.held_bytes.store(self.reply.bytes.len(), Relaxed);
+        self.bell.held_bytes.store(self.reply.byte_len(), Relaxed);
         let (log, wait_offset) = (&self.server.store.log, self.session.wait_offset);
         if log.acknowledged() < wait_offset {
             log.join_group(&mut self.membership);
