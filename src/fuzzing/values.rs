@@ -118,6 +118,9 @@ fn content(value: ValueRef<'_>) -> Vec<(Vec<u8>, Vec<u8>, Option<u64>)> {
                 .iter()
                 .map(|it| (it.field.into(), it.value.into(), in_range(it.deadline_ms))),
         );
+    } else if value.kind() == Kind::Stream {
+        // A setting decides where nodes end, so they are built anew. Each form shows what the other loses.
+        items.push((json_of(value), payload_of(through_dump(value).as_ref()), None));
     } else {
         items.push((value.kind().name().into(), payload_of(value), None));
     }
@@ -171,9 +174,14 @@ fn through_dump(value: ValueRef<'_>) -> Value {
     dump::read(&payload, &mut decoder).expect("a payload loads").to_value()
 }
 
-fn through_json(value: ValueRef<'_>) -> Value {
-    let (mut line, mut found) = (Vec::new(), None);
+fn json_of(value: ValueRef<'_>) -> Vec<u8> {
+    let mut line = Vec::new();
     jsonl::write_key(&mut line, Key { db: 0, name: b"k", value, deadline_ms: None }).unwrap();
+    line
+}
+
+fn through_json(value: ValueRef<'_>) -> Value {
+    let (line, mut found) = (json_of(value), None);
     let mut sink = |item: Item| {
         if let Item::Key(key) = item {
             found = Some(key.value.to_value());
