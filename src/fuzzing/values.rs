@@ -119,8 +119,12 @@ fn content(value: ValueRef<'_>) -> Vec<(Vec<u8>, Vec<u8>, Option<u64>)> {
                 .map(|it| (it.field.into(), it.value.into(), in_range(it.deadline_ms))),
         );
     } else if value.kind() == Kind::Stream {
-        // A setting decides where nodes end, so they are built anew. Each form shows what the other loses.
-        items.push((json_of(value), payload_of(through_dump(value).as_ref()), None));
+        // A setting decides where nodes end, so they are built anew. JSON shows what that loses,
+        // but for the order of deliveries within a millisecond, which no payload holds.
+        items.push((Vec::new(), payload_of(through_dump(value).as_ref()), None));
+        let json = json_of(value);
+        let objects = json.split(|byte| b"{}".contains(byte));
+        items.extend(objects.map(|object| (object.into(), Vec::new(), None)));
     } else {
         items.push((value.kind().name().into(), payload_of(value), None));
     }
