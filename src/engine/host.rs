@@ -96,8 +96,8 @@ pub trait Host {
     }
 
     /// Writes the reply to WAIT or WAITAOF if it is met or must come `at_once`. Returns whether it did.
-    fn reply_to_wait(&self, _wait: &super::Wait, _reply: &mut Reply, _at_once: bool) -> bool {
-        false
+    fn reply_to_wait(&self, _wait: &super::Wait, reply: &mut Reply, at_once: bool) -> bool {
+        at_once.then(|| reply.null()).is_some()
     }
 
     /// Closes the link to the primary, which is then made again. Returns whether there was one.
