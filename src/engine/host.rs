@@ -126,3 +126,19 @@ impl Host for NoHost {}
 fn refuse() -> Deferred {
     Box::pin(std::future::ready(Err(Error::new("ERR this command needs a running server"))))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Wait;
+
+    #[test]
+    fn a_wait_that_must_be_answered_at_once_is_answered_without_a_server() {
+        let wait = Wait { repl_offset: 0, replicas: 1, synced_locally: None, timeout: None };
+        for at_once in [false, true] {
+            let mut reply = Reply::default();
+            assert_eq!(NoHost.reply_to_wait(&wait, &mut reply, at_once), at_once);
+            assert_eq!(reply.bytes.is_empty(), !at_once);
+        }
+    }
+}
