@@ -1,23 +1,33 @@
 //! Builds partitions apart from any keyspace, so that threads can load them without locks.
 
+use std::collections::VecDeque;
+
 use super::Keyspace;
 use super::entry::{Contents, Entry};
-use super::hash::{KeyHasher, PARTITIONS};
+use super::hash::{KeyHash, KeyHasher, PARTITIONS};
 use super::partition::Partition;
 use crate::value::Malformed;
+
+/// How many entries wait while their slots are loaded, since a large partition outgrows the cache.
+const MAX_WAITING: usize = 8;
 
 pub struct PartitionLoader {
     db: usize,
     index: usize,
     partition: Partition,
     hasher: KeyHasher,
+    waiting: VecDeque<(KeyHash, Entry)>,
+    /// How many keys `add` still expects. None waits once that is zero.
+    missing_keys: usize,
 }
 
 impl PartitionLoader {
     pub fn new(db: usize, index: usize, expected_keys: usize, hasher: KeyHasher) -> Self {
-        Self { db, index, partition: Partition::new(expected_keys), hasher }
+        let (partition, waiting) = (Partition::new(expected_keys), VecDeque::new());
+        Self { db, index, partition, hasher, waiting, missing_keys: expected_keys }
     }
 
+    /// Must be called for all the keys that were expected.
     #[inline]
     pub fn add(
         &mut self,
@@ -29,20 +39,25 @@ impl PartitionLoader {
         if hash.partition() != self.index {
             return Err(Malformed("a key is in the wrong partition"));
         }
-        let segment = self.partition.segment(hash);
-        segment.prefetch_slot(hash.tag());
-        let entry = Entry::new(key, contents, deadline_ms);
-        if segment.find(hash.tag(), key).is_ok() {
-            return Err(Malformed("a key is stored twice"));
+        self.partition.segment(hash).prefetch_slot(hash.tag());
+        self.waiting.push_back((hash, Entry::new(key, contents, deadline_ms)));
+        self.missing_keys = self.missing_keys.saturating_sub(1);
+        while self.waiting.len() > MAX_WAITING.min(self.missing_keys)
+            && let Some((hash, entry)) = self.waiting.pop_front()
+        {
+            self.insert(hash, entry).map_err(|_| Malformed("a key is stored twice"))?;
         }
-        self.partition.insert(hash, entry, &self.hasher);
         Ok(())
     }
 
     /// Adds an entry of this partition, or hands it back if its key is here already.
     #[inline]
     pub(super) fn add_entry(&mut self, entry: Entry) -> Result<(), Entry> {
-        let hash = self.hasher.hash(entry.key());
+        self.insert(self.hasher.hash(entry.key()), entry)
+    }
+
+    #[inline]
+    fn insert(&mut self, hash: KeyHash, entry: Entry) -> Result<(), Entry> {
         if self.partition.segment(hash).find(hash.tag(), entry.key()).is_ok() {
             return Err(entry);
         }
@@ -68,6 +83,7 @@ impl Keyspace {
 
     /// Puts a loaded partition in its place, in a new keyspace with the loader's hasher.
     pub fn install(&mut self, loaded: PartitionLoader) {
+        assert!(loaded.waiting.is_empty(), "the reader checks the number of keys");
         self.reach(loaded.db);
         self.tables[loaded.db].change(loaded.index, |partition| *partition = loaded.partition);
     }
