@@ -5,13 +5,9 @@ use super::{Engine, NoHost, Outcome, Session, table};
 use crate::resp::{Reply, Request, encode};
 
 impl Engine {
-    /// Whether CLIENT PAUSE holds writes back. The host must wait that out before it calls `delete`.
-    pub fn pauses_writes(&self) -> bool {
-        self.clients.is_paused(self.keyspace.now_ms())
-    }
-
     /// Runs DEL as a unit of its own, which is admitted, logged and announced like a client's.
     /// Users and `rename-command` do not apply, since the request that led here has passed them.
+    /// The caller must first wait out `pauses_writes`.
     pub fn delete(&mut self, db: usize, keys: &[&[u8]]) -> Outcome {
         if keys.is_empty() {
             return Ok(());

@@ -46,7 +46,7 @@ impl Engine {
         let (mut used_bytes, mut commands) = (0, 0);
         for (request, command) in plan.iter() {
             let command = self.renames.as_ref().map_or(command, |it| it.find(request.args));
-            if self.clients.is_paused(self.keyspace.now_ms())
+            if self.pauses_writes()
                 && let Some(length) = command.and_then(|it| self.held_for(it, client.session))
             {
                 client.flow = Flow::Paused(length);

@@ -128,6 +128,6 @@ impl Engine {
     pub(super) fn may_delete_unasked(&self) -> bool {
         !matches!(self.admission, super::Admission::Loading)
             && self.admission.check(Access::Delete).is_ok()
-            && !self.clients.is_paused(self.keyspace.now_ms())
+            && !self.pauses_writes()
     }
 }

@@ -7,7 +7,6 @@ use std::io;
 use std::sync::Arc;
 
 use tokio::runtime::{Builder, Handle, Runtime};
-use tokio::task::JoinHandle;
 
 use super::busy::SCRIPT_STACK_BYTES;
 
@@ -38,12 +37,9 @@ impl IoThreads {
 
 impl Spawner {
     /// Runs `task` on the thread that has the fewest.
-    pub fn spawn<F: Future<Output: Send> + Send + 'static>(
-        &self,
-        task: F,
-    ) -> JoinHandle<F::Output> {
+    pub fn spawn(&self, task: impl Future<Output: Send + 'static> + Send + 'static) {
         let emptiest = self.0.iter().min_by_key(|thread| thread.metrics().num_alive_tasks());
-        emptiest.expect("there is a thread").spawn(task)
+        emptiest.expect("there is a thread").spawn(task);
     }
 }
 

@@ -47,6 +47,12 @@ impl Clients {
 }
 
 impl Engine {
+    /// Whether CLIENT PAUSE holds writes back.
+    #[inline]
+    pub fn pauses_writes(&self) -> bool {
+        self.clients.is_paused(self.keyspace.now_ms())
+    }
+
     /// For how much longer a pause holds this command back.
     #[cold]
     pub(in crate::engine) fn held_for(
