@@ -151,7 +151,8 @@ fn unpack_value(stack: &mut Stack, bytes: &mut &[u8], depth: usize) -> Returned 
         0xcc..=0xd3 => Value::Number(read(1 << (marker & 3), marker >= 0xd0)? as f64),
         0xa0..0xc0 | 0xd9..=0xdb => Value::String(take(bytes, len)?),
         0x90..0xa0 | 0xdc | 0xdd => {
-            stack.push_table(len.min(bytes.len()), 0);
+            // Room made in advance would change what `#` says of an array with nils.
+            stack.push_table(0, 0);
             return (1..=len).try_for_each(|position| {
                 unpack_value(stack, bytes, depth + 1).map(|()| stack.set_element(position as i32))
             });
