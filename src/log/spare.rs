@@ -10,7 +10,7 @@ pub const MIN_SEGMENT_BYTES: u64 = if cfg!(test) { 8 << 10 } else { 1 << 20 };
 pub const MAX_SEGMENT_BYTES: u64 = if cfg!(test) { 16 << 10 } else { 32 << 20 };
 
 /// A sync queues behind at most one such write.
-const FILL_STEP_BYTES: u64 = MIN_SEGMENT_BYTES / 2;
+const FILL_STEP_BYTES: u64 = if cfg!(test) { 4 << 10 } else { 256 << 10 };
 
 /// The file of a segment that has no header yet.
 pub struct Blank {
@@ -34,13 +34,15 @@ pub struct Spare {
 }
 
 impl Blank {
-    pub fn make(disk: &Disk, spec: BlankSpec) -> Result<Self, DiskError> {
+    /// `pace` is told what share of the zeros is written, and may wait.
+    pub fn make(disk: &Disk, spec: BlankSpec, pace: impl Fn(f64)) -> Result<Self, DiskError> {
         let draft = disk.draft()?;
         draft.file.allocate(spec.len)?;
         if spec.zero_fill {
             let mut zeros = AlignedBuffer::new(FILL_STEP_BYTES as usize);
             draft.file.handle.bypass_cache(true);
             for at in (0..spec.len).step_by(FILL_STEP_BYTES as usize) {
+                pace(at as f64 / spec.len as f64);
                 draft.file.write_at(zeros.bytes(), at)?;
             }
             draft.file.handle.bypass_cache(false);
@@ -53,12 +55,12 @@ impl Blank {
 impl Log {
     /// Makes the spare that the writer has asked for, or the smallest if that fails. Returns
     /// false if it should be tried again later.
-    pub fn prepare_spare(&self) -> bool {
+    pub fn prepare_spare(&self, pace: impl Fn(f64)) -> bool {
         let Some(spec) = self.state.lock().spare.wanted else { return true };
         let smallest = BlankSpec { len: MIN_SEGMENT_BYTES, ..spec };
-        let made = Blank::make(&self.disk, spec).or_else(|error| {
+        let made = Blank::make(&self.disk, spec, pace).or_else(|error| {
             self.note_failure(&error);
-            Blank::make(&self.disk, smallest)
+            Blank::make(&self.disk, smallest, drop)
         });
         let made = made.and_then(|mut blank| blank.draft.rename(SPARE_NAME).map(|()| blank));
         let (succeeded, had_failed) = (made.is_ok(), self.state.lock().spare.failure.is_some());

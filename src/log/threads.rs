@@ -15,6 +15,9 @@ const EVERYSEC: Duration = Duration::from_millis(900);
 /// A segment must be synced before the next opens, and writes wait meanwhile. So little is left for then.
 const MAX_UNSYNCED_BYTES: u64 = 4 << 20;
 const SYNC_CHECK: Duration = Duration::from_millis(20);
+/// A spare is to be ready when the tail is two thirds full.
+const FILL_LEAD: f64 = 1.5;
+const FILL_PAUSE: Duration = Duration::from_millis(2);
 
 impl Writer<'_> {
     /// Writes until the log is stopped or fails.
@@ -101,13 +104,24 @@ impl Log {
         while !state.is_ending() {
             if state.spare.wanted.is_none() {
                 self.wake_others.wait(&mut state);
-            } else if !MutexGuard::unlocked(&mut state, || self.prepare_spare()) {
+            } else if !MutexGuard::unlocked(&mut state, || self.prepare_spare(|it| self.pace(it))) {
                 self.wake_others.wait_for(&mut state, RETRY_INTERVAL);
             }
         }
         let unused = state.spare.ready.take();
         drop(state);
         drop(unused);
+    }
+
+    /// A sync flushes the spare's zeros too. Written all at once, they would hold up every client
+    /// for milliseconds, so they only keep well ahead of the tail.
+    fn pace(&self, filled_share: f64) {
+        let mut state = self.state.lock();
+        let used_bytes = state.written.map_or(0, |end| end.byte) + state.backlog_bytes() as u64;
+        let is_ahead = |&(_, len): &_| filled_share * len as f64 > used_bytes as f64 * FILL_LEAD;
+        if state.tail.as_ref().is_some_and(is_ahead) && !state.is_ending() {
+            self.wake_others.wait_for(&mut state, FILL_PAUSE);
+        }
     }
 
     /// Blocks until the writer has written through `offset`.

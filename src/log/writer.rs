@@ -180,7 +180,7 @@ impl<'a> Writer<'a> {
         let used_spare = spare.is_some();
         let zero_fill = len == MIN_SEGMENT_BYTES;
         let blank =
-            spare.map_or_else(|| Blank::make(&log.disk, BlankSpec { len, zero_fill }), Ok)?;
+            spare.map_or_else(|| Blank::make(&log.disk, BlankSpec { len, zero_fill }, drop), Ok)?;
         let next = self.next_spec(blank.len);
         let opened = self.publish(blank, first);
         // Only now is the spare's name free again.

@@ -132,7 +132,7 @@ impl<'a> Node<'a> {
     /// Does what the log's threads would.
     pub fn write_log(&mut self) -> Result<(), LogError> {
         while self.writer.write()? && self.store.log.backlog_bytes() > 0 {}
-        self.store.log.prepare_spare();
+        self.store.log.prepare_spare(drop);
         Ok(())
     }
 

@@ -52,7 +52,7 @@ fn a_log_that_lacks_its_snapshot_takes_no_deletion_on_a_full_disk() {
         node.run(&format!("SET filler {}", "v".repeat(2000)));
         node.writer.write().unwrap();
         disk.set_free_bytes(Some(0));
-        node.store.log.prepare_spare();
+        node.store.log.prepare_spare(drop);
         assert!(matches!(node.store.log.room(), crate::log::Room::OnlyDeletes(_)));
         save.checkpoint.as_ref().unwrap().abandon();
         let mut worker = Default::default();

@@ -82,7 +82,7 @@ impl<'a> Machine<'a> {
             0..110 if self.node.store.is_congested() => {}
             0..110 => drop(self.serve(requests.next(self.clock.now_ms()))),
             110..144 => self.at_risk(one_of(&[2, 2, 12]), |it| drop(it.node.writer.write())),
-            144..152 => self.at_risk(6, |it| _ = it.node.store.log.prepare_spare()),
+            144..152 => self.at_risk(6, |it| _ = it.node.store.log.prepare_spare(drop)),
             152..156 => self.at_risk(3, |it| drop(it.node.writer.seal())),
             156..160 => self.sync(),
             160..176 => self.advance_save(),
