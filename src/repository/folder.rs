@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use super::{Storage, sequence_of};
-use crate::disk::{DRAFT_PREFIX, create_durably};
+use crate::disk::{DRAFT_PREFIX, Handle, create_durably};
 
 pub struct Folder(pub PathBuf);
 
@@ -30,6 +30,13 @@ impl Folder {
     }
 }
 
+/// So that reading an object back, or checking it, asks the disk and not the page cache. It also
+/// keeps a large backup from pushing out what the machine's other programs have cached.
+fn uncache(file: &File) {
+    // A file system that refuses has stored the object no less.
+    let _ = file.drop_cache();
+}
+
 impl Storage for Folder {
     /// A scan may pass over a new file and still show a newer one, so a second one fills in. That
     /// one may in turn miss both a merged object and those that it replaces, so the first counts too.
@@ -41,7 +48,10 @@ impl Storage for Folder {
     }
 
     fn get(&self, name: &str) -> io::Result<Vec<u8>> {
-        fs::read(self.0.join(name))
+        let (mut file, mut bytes) = (File::open(self.0.join(name))?, Vec::new());
+        file.read_to_end(&mut bytes)?;
+        uncache(&file);
+        Ok(bytes)
     }
 
     fn put(&self, name: &str, bytes: &[u8], may_replace: bool) -> io::Result<()> {
@@ -54,6 +64,7 @@ impl Storage for Folder {
         let mut draft = tempfile::Builder::new().prefix(&prefix).tempfile_in(&self.0)?;
         draft.write_all(bytes)?;
         draft.as_file().sync_all()?;
+        uncache(draft.as_file());
         let path = self.0.join(name);
         if may_replace { draft.persist(path) } else { draft.persist_noclobber(path) }?;
         File::open(&self.0)?.sync_all()
