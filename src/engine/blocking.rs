@@ -106,10 +106,9 @@ impl Engine {
         link: Box<dyn Link>,
     ) -> Option<Duration> {
         let retry_in = self.time_to_retry(&block);
-        block
-            .keys
-            .iter()
-            .for_each(|key| self.keyspace.interests.block(session.db, key, session.id));
+        for key in &block.keys {
+            self.keyspace.interests.block(session.db, key, session.id, block.on_any_change);
+        }
         self.blocked.insert(
             session.id,
             Waiter { block, db: session.db, user: session.user, protocol, link },

@@ -95,9 +95,7 @@ impl Engine {
         client: &mut Client,
     ) {
         let Some(command) = command else { return self.refuse_unknown(request, client) };
-        if self.renames.is_some()
-            && let Some(args) = self.with_real_name(command, request.args)
-        {
+        if let Some(args) = self.with_real_name(command, request.args) {
             return self.dispatch_renamed(&args, command, client);
         }
         if let Err(error) = self.admit(command, request, client.session) {

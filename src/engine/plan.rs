@@ -1,9 +1,12 @@
 //! A batch of requests with their commands looked up, which needs no lock.
 
+use smallvec::SmallVec;
+
 use super::command::Action;
 use super::{Command, Session, table, warm};
-use crate::keyspace::Keyspace;
+use crate::keyspace::{Keyspace, MAX_PREFETCHED_KEYS};
 use crate::resp::{Batch, Request};
+use crate::value::is_same;
 
 /// Enough to overlap the cache misses of lookups, and few enough to keep the lock briefly.
 pub const MAX_BATCH_REQUESTS: usize = 32;
@@ -22,7 +25,7 @@ impl<'a> Plan<'a> {
         for (slot, request) in commands.iter_mut().zip(batch.iter()) {
             let Some(&name) = request.args.first() else { continue };
             *slot = match previous {
-                Some((same, command)) if same == name => Some(command),
+                Some((same, command)) if is_same(same, name) => Some(command),
                 _ => table::find(request.args),
             };
             let repeatable = |command: &&Command| {
@@ -67,15 +70,14 @@ impl<'a> Plan<'a> {
         I: Iterator<Item = (Request<'a>, Option<&'static Command>)>,
     {
         let running = || running().filter_map(|(request, command)| Some((command?, request.args)));
-        let mut keys = [&[][..]; 2 * MAX_BATCH_REQUESTS];
-        let mut count = 0;
+        let mut keys = SmallVec::<[_; MAX_PREFETCHED_KEYS]>::new();
         for (command, args) in running() {
             command.keys.visit(args, |key| {
-                keys.get_mut(count).map(|slot| (*slot, count) = (key, count + 1)).is_some()
+                (keys.len() < MAX_PREFETCHED_KEYS).then(|| keys.push(key)).is_some()
             });
         }
-        if count > 1 {
-            keyspace.prefetch(keys[..count].iter().copied());
+        if keys.len() > 1 {
+            keyspace.prefetch(keys.iter().copied());
             warm::elements(keyspace, running());
         }
     }

@@ -72,8 +72,12 @@ impl Engine {
         command: &Command,
         args: &[&'a [u8]],
     ) -> Option<Vec<&'a [u8]>> {
-        self.renames.as_ref()?;
-        let real = command.name.split('|').next()?.as_bytes();
-        (!real.eq_ignore_ascii_case(args[0])).then(|| [&[real], &args[1..]].concat())
+        self.renames.as_ref().and_then(|_| renamed_back(command, args))
     }
+}
+
+#[cold]
+fn renamed_back<'a>(command: &Command, args: &[&'a [u8]]) -> Option<Vec<&'a [u8]>> {
+    let real = command.name.split('|').next()?.as_bytes();
+    (!real.eq_ignore_ascii_case(args[0])).then(|| [&[real], &args[1..]].concat())
 }

@@ -4,9 +4,10 @@ use super::dispatch::Client;
 use super::sharded_replay::Share;
 use super::{Command, Engine, Error, MAX_BATCH_REQUESTS, NoHost, Plan, Session, table};
 use crate::config::Config;
-use crate::keyspace::{Keyspace, prefetch};
+use crate::keyspace::Keyspace;
 use crate::log::{Frame, FrameKind};
 use crate::resp::{Batch, Limits, Parser, Reply, Request};
+use crate::value::prefetch;
 
 /// An engine that only replays.
 pub struct Replayer {

@@ -4,8 +4,8 @@ use smallvec::SmallVec;
 
 use super::{Args, Command, Keys};
 use crate::keyspace::Keyspace;
-use crate::value::ValueRef;
 use crate::value::warm::{Lookup, MAX_LOOKUPS, warm};
+use crate::value::{ValueRef, is_same};
 
 /// The arguments that name elements of the collection at a command's first key.
 #[derive(Clone, Copy)]
@@ -46,7 +46,7 @@ pub(super) fn elements<'a>(
         let Some(Elements { at, needs_rank }) = command.elements else { continue };
         let Some(key) = command.keys.first(args) else { continue };
         let value = match previous {
-            Some((same, value)) if same == key => value,
+            Some((same, value)) if is_same(same, key) => value,
             _ => match keyspace.stored(key) {
                 Some(ValueRef::Paged(value)) => value,
                 _ => break,

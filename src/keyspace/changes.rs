@@ -5,7 +5,6 @@
 use std::cell::RefCell;
 
 use super::Keyspace;
-use super::hash::KeyHash;
 use crate::value::Kind;
 
 #[derive(Default)]
@@ -69,17 +68,17 @@ impl Keyspace {
 
     /// Reports an edit, and the deletion of the key if that left it empty.
     #[cold]
-    pub(super) fn report_edit(&self, hash: KeyHash, key: &[u8], event: Event) {
+    pub(super) fn report_edit(&self, key: &[u8], event: Event) {
         self.report(key, event);
-        if self.table().find(hash, key).is_none() {
+        if self.find(key).is_err() {
             self.report(key, Event::Deleted);
         }
     }
 
     /// Reports that a value of `kind` is about to be stored.
     #[cold]
-    pub(super) fn report_store(&self, hash: KeyHash, key: &[u8], kind: Kind, has_deadline: bool) {
-        let previous = self.table().find(hash, key).map(|(_, entry)| entry.value().kind());
+    pub(super) fn report_store(&self, key: &[u8], kind: Kind, has_deadline: bool) {
+        let previous = self.stored(key).map(|value| value.kind());
         let overwritten = |previous| Event::Overwritten { changes_kind: previous != kind };
         self.report(key, previous.map_or(Event::Created, overwritten));
         self.report(key, Event::Written(kind));

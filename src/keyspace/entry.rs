@@ -1,9 +1,9 @@
 //! A key, its value and its deadline in one allocation, behind a pointer of eight bytes.
 //!
 //! ```text
-//! short   flags  key length: u8   value length: u8            key  value  [deadline]
-//! long    flags  key length: u32  value length: u32           key  value  [deadline]
-//! paged   flags  key length: u32  zero: u32  padding  Paged   key         [deadline]
+//! short   flags  key length: u8   value length: u8                key  value  [deadline]
+//! long    flags  key length: u32  value length: u32  count: u16   key  value  [deadline]
+//! paged   flags  key length: u32  zero: u32  padding  Paged       key         [deadline]
 //! ```
 //!
 //! - The header always describes the allocation, which is how `drop` finds its size.
@@ -11,10 +11,11 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
+use std::cell::Cell;
 use std::ptr::{self, NonNull};
 use std::slice;
 
-use crate::value::{Kind, Paged, ValueRef};
+use crate::value::{Kind, Paged, ValueRef, prefetch};
 
 const KIND: u8 = 0b111;
 const LONG: u8 = 1 << 3;
@@ -23,7 +24,8 @@ const DEADLINE: u8 = 1 << 5;
 const EDITED: u8 = 1 << 6;
 
 const SHORT_HEADER_BYTES: usize = 3;
-const LONG_HEADER_BYTES: usize = 9;
+const COUNT_AT: usize = 9;
+const LONG_HEADER_BYTES: usize = COUNT_AT + size_of::<u16>();
 const PAGED_AT: usize = 16;
 const PAGED_HEADER_BYTES: usize = PAGED_AT + size_of::<Option<Paged>>();
 const ALIGN: usize = 8;
@@ -100,10 +102,7 @@ impl Entry {
     pub fn new(key: &[u8], contents: Contents, deadline_ms: Option<u64>) -> Self {
         let header = Header::new(key.len(), &contents, deadline_ms.is_some());
         // SAFETY: the layout's size is at least that of a header, so not zero.
-        let Some(base) = NonNull::new(unsafe { alloc::alloc(header.layout()) }) else {
-            alloc::handle_alloc_error(header.layout())
-        };
-        assert!(base.addr().get() & !ADDRESS == 0, "heap addresses fit in 48 bits");
+        let base = allocated(unsafe { alloc::alloc(header.layout()) }, header);
         // SAFETY: the allocation is new, and sized for `header`, which describes these arguments.
         unsafe {
             ptr::copy_nonoverlapping(key.as_ptr(), base.as_ptr().add(header.key_at()), key.len());
@@ -113,7 +112,7 @@ impl Entry {
     }
 
     /// Replaces the value and deadline, in place if they fit. Returns the paged value it held.
-    #[inline]
+    #[inline(always)]
     pub fn replace(&mut self, contents: Contents, deadline_ms: Option<u64>) -> Option<Paged> {
         let previous = self.take_paged();
         let old = self.header();
@@ -128,6 +127,26 @@ impl Entry {
             self.set_marks(!ADDRESS, marks);
         }
         previous
+    }
+
+    /// Leaves the value where it is, unless the entry needs an allocation of another size.
+    #[inline]
+    pub fn set_deadline(&mut self, deadline_ms: Option<u64>) {
+        let (old, flag) = (self.header(), if deadline_ms.is_some() { DEADLINE } else { 0 });
+        let new = Header { flags: old.flags & !DEADLINE | flag, ..old };
+        if new.allocated_bytes() != old.allocated_bytes() {
+            let marks = self.word() & !ADDRESS;
+            // SAFETY: `old` gives the layout that this was allocated with. Both sizes hold all but
+            // the deadline, and a paged value may be moved like any other.
+            let base = unsafe { alloc::realloc(self.base(), old.layout(), new.allocated_bytes()) };
+            self.0 = allocated(base, new);
+            self.set_marks(!ADDRESS, marks);
+        }
+        // SAFETY: the allocation has the size that `new` implies.
+        unsafe {
+            *self.base() = new.flags;
+            write_deadline(self.base(), new, deadline_ms);
+        }
     }
 
     /// Moves an entry with a packed value to a new allocation of the same size.
@@ -172,6 +191,25 @@ impl Entry {
         let read =
             || unsafe { self.base().add(header.deadline_at()).cast::<u64>().read_unaligned() };
         (header.flags & DEADLINE != 0).then(read)
+    }
+
+    /// What `count` says of the value. For a long packed one it is asked once after each change.
+    #[inline]
+    pub fn remembered_count(&self, count: impl FnOnce() -> usize) -> usize {
+        if self.header().flags & (LONG | PAGED) != LONG {
+            return count();
+        }
+        // SAFETY: a long header has these two bytes, which `fill` has set and no slice covers. An
+        // entry is not `Sync`, so no other thread uses them.
+        let cell = unsafe { &*self.base().add(COUNT_AT).cast::<Cell<[u8; 2]>>() };
+        match u16::from_ne_bytes(cell.get()) {
+            0 => {
+                let count = count();
+                cell.set(u16::try_from(count).unwrap_or(0).to_ne_bytes());
+                count
+            }
+            known => known.into(),
+        }
     }
 
     /// Whether the value was last changed in place, which makes Redis call a string `raw`.
@@ -284,6 +322,12 @@ impl Drop for Entry {
     }
 }
 
+#[inline]
+fn allocated(base: *mut u8, header: Header) -> NonNull<u8> {
+    assert!(base.addr() & !ADDRESS == 0, "heap addresses fit in 48 bits");
+    NonNull::new(base).unwrap_or_else(|| alloc::handle_alloc_error(header.layout()))
+}
+
 /// Writes all but the key.
 ///
 /// # Safety
@@ -299,6 +343,7 @@ unsafe fn fill(base: *mut u8, header: Header, contents: Contents, deadline_ms: O
         } else {
             let lengths = [header.key_len as u32, header.value_len as u32];
             base.add(1).cast::<[u32; 2]>().write_unaligned(lengths);
+            base.add(COUNT_AT).cast::<u16>().write_unaligned(0);
         }
         match contents {
             Contents::Packed(_, bytes) => {
@@ -307,24 +352,47 @@ unsafe fn fill(base: *mut u8, header: Header, contents: Contents, deadline_ms: O
             }
             Contents::Paged(paged) => base.add(PAGED_AT).cast::<Option<Paged>>().write(Some(paged)),
         }
-        if let Some(deadline_ms) = deadline_ms {
-            base.add(header.deadline_at()).cast::<u64>().write_unaligned(deadline_ms);
-        }
+        write_deadline(base, header, deadline_ms);
     }
 }
 
-/// Asks for the cache line at `address`, which need not be valid.
+/// # Safety
+/// `base` is an allocation of `header`'s size, which has room for a deadline if one is given.
 #[inline]
-pub fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+unsafe fn write_deadline(base: *mut u8, header: Header, deadline_ms: Option<u64>) {
+    if let Some(deadline_ms) = deadline_ms {
+        // SAFETY: as the caller promises.
+        unsafe { base.add(header.deadline_at()).cast::<u64>().write_unaligned(deadline_ms) };
     }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch never faults and changes no state.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_deadline_comes_and_goes_at_every_size_and_leaves_the_rest() {
+        for len in 0..700 {
+            let value = Vec::from_iter((0..len).map(|at| at as u8));
+            let mut entry = Entry::new(b"key", Contents::Packed(Kind::String, &value), None);
+            entry.set_tag(0xabcd);
+            entry.set_epoch(true);
+            entry.mark_edited();
+            for deadline_ms in [Some(u64::MAX), Some(7), None, Some(8)] {
+                entry.set_deadline(deadline_ms);
+                assert_eq!((entry.key(), entry.deadline_ms()), (&b"key"[..], deadline_ms));
+                assert!(matches!(entry.value(), ValueRef::Packed(Kind::String, it) if it == value));
+                assert!(entry.tag() == 0xabcd && entry.epoch() && entry.is_edited(), "{len}");
+            }
+        }
     }
-    let _ = address;
+
+    #[test]
+    fn a_count_is_remembered_until_the_value_changes() {
+        let long = || Contents::Packed(Kind::String, &[1; 300]);
+        let mut entry = Entry::new(b"key", long(), None);
+        assert_eq!([5, 6].map(|count| entry.remembered_count(|| count)), [5, 5]);
+        entry.replace(long(), None);
+        assert_eq!([1 << 16, 7, 8].map(|it| entry.remembered_count(|| it)), [1 << 16, 7, 7]);
+    }
 }

@@ -38,7 +38,7 @@ impl Keyspace {
         let key: Box<[u8]> = entry.expect("the slot was picked").key().into();
         self.report(&key, Event::Evicted);
         self.delete_at(place);
-        self.announce(self.hasher.hash(&key), &key);
+        self.announce(self.hasher.hash(&key).tag(), &key);
         self.expired.push(Expired { db, key, fields: Vec::new() });
         self.stats.evicted_keys += 1;
         self.selected = selected;

@@ -12,6 +12,9 @@ use super::{Event, Keyspace};
 /// How many fields of one hash a read or a step of the sweep deletes.
 const FIELDS_PER_STEP: usize = 256;
 
+/// A live key's place and tag, or the hash of a missing one.
+type Located = Result<(Place, u16), KeyHash>;
+
 pub struct Expired {
     pub db: usize,
     pub key: Box<[u8]>,
@@ -38,7 +41,7 @@ pub struct Sweep {
 impl Keyspace {
     /// Deletes whatever of the key has expired.
     pub fn reap(&mut self, key: &[u8]) {
-        self.purge(self.hasher.hash(key), key, usize::MAX);
+        _ = self.purge(key, usize::MAX);
     }
 
     #[inline]
@@ -52,7 +55,7 @@ impl Keyspace {
         let selected = self.selected;
         for (db, key) in self.due.take() {
             self.selected = db;
-            self.purge(self.hasher.hash(&key), &key, field_limit);
+            _ = self.purge(&key, field_limit);
         }
         self.selected = selected;
     }
@@ -122,21 +125,21 @@ impl Keyspace {
 
     /// Finds a live key for a write that does not look at its elements.
     #[inline]
-    pub(super) fn locate(&mut self, hash: KeyHash, key: &[u8]) -> Option<Place> {
-        self.locate_and_purge(hash, key, 0)
+    pub(super) fn locate(&mut self, key: &[u8]) -> Located {
+        self.locate_and_purge(key, 0)
     }
 
     /// Finds a live key, with no expired element left in it.
     #[inline]
-    pub(super) fn locate_purged(&mut self, hash: KeyHash, key: &[u8]) -> Option<Place> {
-        self.locate_and_purge(hash, key, usize::MAX)
+    pub(super) fn locate_purged(&mut self, key: &[u8]) -> Located {
+        self.locate_and_purge(key, usize::MAX)
     }
 
     #[inline]
-    fn locate_and_purge(&mut self, hash: KeyHash, key: &[u8], field_limit: usize) -> Option<Place> {
-        let (place, entry) = self.table().find(hash, key)?;
+    fn locate_and_purge(&mut self, key: &[u8], field_limit: usize) -> Located {
+        let (place, entry) = self.find(key)?;
         self.note_use(self.table().segment_at(place), place.slot);
-        if self.is_due(entry) { self.purge(hash, key, field_limit) } else { Some(place) }
+        if self.is_due(entry) { self.purge(key, field_limit) } else { Ok((place, entry.tag())) }
     }
 
     #[inline]
@@ -144,10 +147,10 @@ impl Keyspace {
         entry.is_timed() && due_ms(entry) < self.expiry_ms
     }
 
-    /// Returns where the key is, if it is left.
     #[cold]
-    fn purge(&mut self, hash: KeyHash, key: &[u8], field_limit: usize) -> Option<Place> {
-        let (place, entry) = self.table().find(hash, key)?;
+    fn purge(&mut self, key: &[u8], field_limit: usize) -> Located {
+        let (place, entry) = self.find(key)?;
+        let tag = entry.tag();
         let fields = if self.is_expired(entry) {
             if entry.deadline_ms().is_some_and(|deadline_ms| deadline_ms < self.expiry_ms) {
                 self.report(key, Event::Expired);
@@ -166,16 +169,16 @@ impl Keyspace {
             });
             let fields = removed.expect("the kind is the entry's own");
             if fields.is_empty() {
-                return Some(place);
+                return Ok((place, tag));
             }
             self.stats.expired_fields += fields.len() as u64;
             self.report(key, Event::FieldsExpired);
             fields
         } else {
-            return Some(place);
+            return Ok((place, tag));
         };
         self.expired.push(Expired { db: self.selected, key: key.into(), fields });
-        self.announce(hash, key);
-        self.table().find(hash, key).map(|(place, _)| place)
+        self.announce(tag, key);
+        self.find(key).map(|(place, _)| (place, tag))
     }
 }

@@ -15,9 +15,14 @@ pub struct Interests {
 struct Interest {
     version: u64,
     watchers: usize,
-    /// Client ids in order of arrival.
-    blocked: VecDeque<u64>,
+    /// In order of arrival.
+    blocked: VecDeque<Blocked>,
     is_ready: bool,
+}
+
+struct Blocked {
+    client: u64,
+    wakes_on_deletion: bool,
 }
 
 impl Interests {
@@ -36,17 +41,17 @@ impl Interests {
         Some(self.by_db.get(&db)?.get(key)?.version)
     }
 
-    pub fn block(&mut self, db: usize, key: &[u8], client: u64) {
+    pub fn block(&mut self, db: usize, key: &[u8], client: u64, wakes_on_deletion: bool) {
         let blocked = &mut self.register(db, key).blocked;
         // A command may name a key twice.
-        if blocked.back() != Some(&client) {
-            blocked.push_back(client);
+        if blocked.back().is_none_or(|last| last.client != client) {
+            blocked.push_back(Blocked { client, wakes_on_deletion });
         }
     }
 
     pub fn unblock(&mut self, db: usize, key: &[u8], client: u64) {
         self.release(db, key, |interest| {
-            if let Some(index) = interest.blocked.iter().position(|&other| other == client) {
+            if let Some(index) = interest.blocked.iter().position(|other| other.client == client) {
                 interest.blocked.remove(index);
             }
         });
@@ -54,12 +59,16 @@ impl Interests {
 
     /// How many keys have a client that is blocked on them.
     pub fn blocking_keys(&self) -> usize {
-        self.by_db.values().flat_map(HashMap::values).filter(|it| !it.blocked.is_empty()).count()
+        self.all().filter(|it| !it.blocked.is_empty()).count()
+    }
+
+    pub fn keys_whose_deletion_wakes(&self) -> usize {
+        self.all().filter(|it| it.blocked.iter().any(|it| it.wakes_on_deletion)).count()
     }
 
     /// The client at `index` in the key's queue.
     pub fn blocked_client(&self, db: usize, key: &[u8], index: usize) -> Option<u64> {
-        self.by_db.get(&db)?.get(key)?.blocked.get(index).copied()
+        self.by_db.get(&db)?.get(key)?.blocked.get(index).map(|it| it.client)
     }
 
     #[inline]
@@ -89,6 +98,10 @@ impl Interests {
 
     pub(super) fn keys(&self, db: usize) -> Vec<Box<[u8]>> {
         self.by_db.get(&db).map_or(Vec::new(), |keys| keys.keys().cloned().collect())
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Interest> {
+        self.by_db.values().flat_map(HashMap::values)
     }
 
     fn register(&mut self, db: usize, key: &[u8]) -> &mut Interest {

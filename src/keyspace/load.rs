@@ -17,17 +17,15 @@ pub struct PartitionLoader {
     partition: Partition,
     hasher: KeyHasher,
     waiting: VecDeque<(KeyHash, Entry)>,
-    /// How many keys `add` still expects. None waits once that is zero.
-    missing_keys: usize,
 }
 
 impl PartitionLoader {
     pub fn new(db: usize, index: usize, expected_keys: usize, hasher: KeyHasher) -> Self {
         let (partition, waiting) = (Partition::new(expected_keys), VecDeque::new());
-        Self { db, index, partition, hasher, waiting, missing_keys: expected_keys }
+        Self { db, index, partition, hasher, waiting }
     }
 
-    /// Must be called for all the keys that were expected.
+    /// `finish` must follow the last.
     #[inline]
     pub fn add(
         &mut self,
@@ -41,8 +39,16 @@ impl PartitionLoader {
         }
         self.partition.segment(hash).prefetch_slot(hash.tag());
         self.waiting.push_back((hash, Entry::new(key, contents, deadline_ms)));
-        self.missing_keys = self.missing_keys.saturating_sub(1);
-        while self.waiting.len() > MAX_WAITING.min(self.missing_keys)
+        self.insert_all_but(MAX_WAITING)
+    }
+
+    pub fn finish(&mut self) -> Result<(), Malformed> {
+        self.insert_all_but(0)
+    }
+
+    #[inline]
+    fn insert_all_but(&mut self, left_waiting: usize) -> Result<(), Malformed> {
+        while self.waiting.len() > left_waiting
             && let Some((hash, entry)) = self.waiting.pop_front()
         {
             self.insert(hash, entry).map_err(|_| Malformed("a key is stored twice"))?;
@@ -83,7 +89,7 @@ impl Keyspace {
 
     /// Puts a loaded partition in its place, in a new keyspace with the loader's hasher.
     pub fn install(&mut self, loaded: PartitionLoader) {
-        assert!(loaded.waiting.is_empty(), "the reader checks the number of keys");
+        assert!(loaded.waiting.is_empty(), "the loader has finished");
         self.reach(loaded.db);
         self.tables[loaded.db].change(loaded.index, |partition| *partition = loaded.partition);
     }

@@ -69,7 +69,7 @@ impl Keyspace {
     }
 
     fn timed_due_ms(&self, key: &[u8]) -> Option<u64> {
-        let (_, entry) = self.table().find(self.hasher.hash(key), key)?;
+        let (_, entry) = self.find(key).ok()?;
         entry.is_timed().then(|| due_ms(entry))
     }
 }

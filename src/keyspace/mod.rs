@@ -4,6 +4,7 @@
 //! - Every write goes through `write`, which does capture, WATCH, wake-ups and accounting.
 //! - Time is passed in, and stands still for a command or a transaction.
 
+mod ahead;
 mod bulk;
 mod capture;
 mod changes;
@@ -25,11 +26,12 @@ mod write;
 
 use std::cell::{Cell, RefCell};
 
+pub use ahead::MAX_PREFETCHED_KEYS;
 pub use bulk::Staging;
 pub use capture::{Piece, RECORD_HAS_DEADLINE, RECORD_IS_PAGED, RECORD_KIND};
 pub use changes::{Change, Event};
 pub use compaction::Compaction;
-pub use entry::{Contents, Entry, prefetch};
+pub use entry::{Contents, Entry};
 pub use expiry::{Expired, Sweep};
 pub use hash::{KeyHasher, PARTITIONS};
 pub use libraries::{Libraries, LibraryError};
@@ -38,7 +40,8 @@ pub use local::LocalDeadlines;
 pub use partition::Totals;
 pub use write::{Edit, Expiry, Item};
 
-use crate::value::{Layout, ValueRef, View};
+use self::hash::KeyHash;
+use crate::value::{Layout, View};
 
 #[cfg(test)]
 thread_local! {
@@ -60,6 +63,7 @@ pub struct Keyspace {
     libraries: Libraries,
     selected: usize,
     hasher: KeyHasher,
+    hints: ahead::Hints,
     now_ms: u64,
     expiry_ms: u64,
     capture: Option<capture::Capture>,
@@ -101,6 +105,7 @@ impl Keyspace {
             libraries: Libraries::default(),
             selected: 0,
             hasher,
+            hints: ahead::Hints::default(),
             now_ms: 0,
             expiry_ms: 0,
             capture: None,
@@ -190,9 +195,9 @@ impl Keyspace {
 
     #[inline]
     fn read(&self, key: &[u8], is_use: bool) -> Option<&Entry> {
-        let hash = self.hasher.hash(key);
-        self.pending.read(hash);
-        let found = self.table().find(hash, key).filter(|(_, entry)| self.is_visible(entry));
+        let found = self.find(key);
+        self.pending.read(found.map_or_else(KeyHash::tag, |(_, entry)| entry.tag()));
+        let found = found.ok().filter(|(_, entry)| self.is_visible(entry));
         if let Some((place, _)) = found.filter(|_| is_use) {
             self.note_use(self.table().segment_at(place), place.slot);
         }
@@ -208,6 +213,22 @@ impl Keyspace {
     #[inline]
     pub fn get<L: Layout>(&self, key: &[u8]) -> Result<Option<View<'_, L>>, WrongType> {
         self.lookup(key).map(|entry| entry.value().view().ok_or(WrongType)).transpose()
+    }
+
+    /// How many elements the key holds, by `count`, which may have to walk a packed value.
+    #[inline]
+    pub fn count_elements<L: Layout>(
+        &self,
+        key: &[u8],
+        count: impl FnOnce(View<'_, L>) -> usize,
+    ) -> Result<usize, WrongType> {
+        let Some(entry) = self.lookup(key) else { return Ok(0) };
+        let view = entry.value().view().ok_or(WrongType)?;
+        // With elements that expire, the count changes though the value does not.
+        Ok(match entry.is_timed() && entry.value().next_deadline_ms().is_some() {
+            true => count(view),
+            false => entry.remembered_count(|| count(view)),
+        })
     }
 
     /// Counts keys that have expired but are not deleted yet, as Redis does.
@@ -252,27 +273,6 @@ impl Keyspace {
             }
         }
         live.map(Entry::key)
-    }
-
-    /// Loads what looking up these keys will touch, so that their cache misses overlap.
-    #[inline]
-    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
-        let mut targets = [None; 64];
-        for (target, key) in targets.iter_mut().zip(keys) {
-            let hash = self.hasher.hash(key);
-            let Some(segment) = self.table().segment(hash) else { return };
-            prefetch(segment);
-            *target = Some((segment, hash.tag()));
-        }
-        let targets = targets.iter().map_while(|target| *target);
-        targets.clone().for_each(|(segment, tag)| segment.prefetch_slot(tag));
-        targets.for_each(|(segment, tag)| segment.prefetch_entry(tag));
-    }
-
-    /// The key's value even if it has expired, for loading ahead. This counts as no read.
-    #[inline]
-    pub fn stored(&self, key: &[u8]) -> Option<ValueRef<'_>> {
-        self.table().find(self.hasher.hash(key), key).map(|(_, entry)| entry.value())
     }
 
     /// The totals of each database, up to the last that was used. They may count writes that are not durable yet.

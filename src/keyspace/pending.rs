@@ -1,11 +1,9 @@
 //! Which writes a reply reveals, so that it can wait for just those to be durable.
 //!
-//! Writes are recorded by key hash, outside the entries, because a missing key reveals a deletion
+//! Writes are recorded by the tag of a key's hash, outside the entries, because a missing key reveals a deletion
 //! too. Keys that share a bucket wait for each other, which is safe.
 
 use std::cell::Cell;
-
-use super::hash::KeyHash;
 
 const BUCKETS: usize = 1 << 14;
 
@@ -30,8 +28,8 @@ impl Default for Pending {
 
 impl Pending {
     #[inline]
-    pub(super) fn write(&mut self, hash: KeyHash) {
-        self.buckets[bucket(hash)] = self.stamp;
+    pub(super) fn write(&mut self, tag: u16) {
+        self.buckets[bucket(tag)] = self.stamp;
         self.newest = self.stamp;
     }
 
@@ -41,9 +39,9 @@ impl Pending {
     }
 
     #[inline]
-    pub(super) fn read(&self, hash: KeyHash) {
+    pub(super) fn read(&self, tag: u16) {
         if self.newest > self.durable {
-            self.reveal(self.buckets[bucket(hash)].max(self.everything));
+            self.reveal(self.buckets[bucket(tag)].max(self.everything));
         }
     }
 
@@ -66,6 +64,6 @@ impl Pending {
 }
 
 #[inline]
-fn bucket(hash: KeyHash) -> usize {
-    usize::from(hash.tag()) % BUCKETS
+fn bucket(tag: u16) -> usize {
+    usize::from(tag) % BUCKETS
 }

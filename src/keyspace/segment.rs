@@ -5,8 +5,9 @@
 
 use std::cell::{Cell, OnceCell};
 
-use super::entry::{Entry, prefetch};
+use super::entry::Entry;
 use super::usage::{Stamp, UNUSED};
+use crate::value::{is_same, prefetch};
 
 /// Room after the last home slot, since probing does not wrap around.
 const TAIL_SLOTS: usize = 16;
@@ -63,7 +64,7 @@ impl Segment {
     pub fn find(&self, tag: u16, key: &[u8]) -> Result<usize, usize> {
         let mut slot = self.seek(tag);
         while let Some(entry) = self.get(slot).filter(|entry| entry.tag() == tag) {
-            if entry.key() == key {
+            if is_same(entry.key(), key) {
                 return Ok(slot);
             }
             slot += 1;
@@ -91,14 +92,17 @@ impl Segment {
         }
     }
 
+    /// Returns the slot of the first entry with this tag.
     #[inline]
-    pub fn prefetch_entry(&self, tag: u16) {
+    pub fn prefetch_entry(&self, tag: u16) -> Option<usize> {
         let slot = self.seek(tag);
-        match self.get(slot).filter(|entry| entry.tag() == tag) {
+        let entry = self.get(slot).filter(|entry| entry.tag() == tag);
+        match entry {
             Some(entry) => entry.prefetch(),
             // Adding the key would shift the entries that follow.
             None => prefetch(self.slots.as_ptr().wrapping_add(slot + 12)),
         }
+        entry.map(|_| slot)
     }
 
     /// Adds an entry whose key is not here yet, and returns its slot.

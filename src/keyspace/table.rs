@@ -27,18 +27,28 @@ pub struct Place {
 }
 
 impl Table {
-    #[inline]
-    pub fn segment(&self, hash: KeyHash) -> Option<&Segment> {
-        Some(self.partitions.get(hash.partition())?.segment(hash))
+    /// The segment for `hash`, and the place of its first slot.
+    #[inline(always)]
+    pub fn segment_of(&self, hash: KeyHash) -> Option<(Place, &Segment)> {
+        let partition = self.partitions.get(hash.partition())?;
+        let segment = partition.segment_index(hash);
+        Some((
+            Place { partition: hash.partition(), segment, slot: 0 },
+            &partition.segments[segment],
+        ))
     }
 
     #[inline(always)]
     pub fn find(&self, hash: KeyHash, key: &[u8]) -> Option<(Place, &Entry)> {
-        let partition = self.partitions.get(hash.partition())?;
-        let index = partition.segment_index(hash);
-        let segment = &partition.segments[index];
+        let (first, segment) = self.segment_of(hash)?;
         let slot = segment.find(hash.tag(), key).ok()?;
-        Some((Place { partition: hash.partition(), segment: index, slot }, segment.get(slot)?))
+        Some((Place { slot, ..first }, segment.get(slot)?))
+    }
+
+    /// What is at `place` now, which may be any place at all.
+    #[inline(always)]
+    pub fn get(&self, place: Place) -> Option<&Entry> {
+        self.partitions.get(place.partition)?.segments.get(place.segment)?.get(place.slot)
     }
 
     #[inline]
@@ -53,7 +63,7 @@ impl Table {
         self.change(hash.partition(), |partition| partition.insert(hash, entry, hasher))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn edit<R>(&mut self, place: Place, edit: impl FnOnce(&mut Entry) -> R) -> R {
         self.capture_before_write(place);
         self.change(place.partition, |partition| partition.edit(place.segment, place.slot, edit))
@@ -117,7 +127,7 @@ impl Table {
         let mut visited = 0;
         let mut next = KeyHash::from_cursor(cursor);
         while let Some(position) = next {
-            let Some(segment) = self.segment(position) else { break };
+            let Some((_, segment)) = self.segment_of(position) else { break };
             let entries = segment.iter_from(position.tag());
             let mut upcoming = entries.clone().take(count.saturating_sub(visited));
             upcoming.by_ref().take(PREFETCH_AHEAD).for_each(Entry::prefetch_key);

@@ -134,7 +134,7 @@ impl Keyspace {
 
     #[inline]
     pub(super) fn note_creation(&self, hash: KeyHash, slot: usize) {
-        let Some(segment) = self.table().segment(hash) else { return };
+        let Some((_, segment)) = self.table().segment_of(hash) else { return };
         let stamp =
             if self.usage.is_per_key { &segment.stamps()[slot] } else { &segment.shared_stamp };
         let now_ms = self.now_ms;
@@ -151,9 +151,8 @@ impl Keyspace {
     }
 
     fn stamp_of(&self, key: &[u8]) -> Option<&Cell<Stamp>> {
-        let hash = self.hasher.hash(key);
-        let segment = self.table().segment(hash)?;
-        segment.find(hash.tag(), key).ok().map(|slot| &segment.stamps()[slot])
+        let (place, _) = self.find(key).ok()?;
+        Some(&self.table().segment_at(place).stamps()[place.slot])
     }
 }
 

@@ -90,10 +90,10 @@ impl Keyspace {
         key: &[u8],
         edit: impl FnOnce(&mut Owned<L>) -> Result<Edit<R>, E>,
     ) -> Result<R, E> {
-        let hash = self.hasher.hash(key);
-        if let Some(place) = self.locate_purged(hash, key) {
-            return self.update_at(hash, key, place, edit);
-        }
+        let hash = match self.locate_purged(key) {
+            Ok(found) => return self.update_at(key, found, edit),
+            Err(hash) => hash,
+        };
         self.scratch.clear();
         let mut owned = Owned::Packed(mem::take(&mut self.scratch));
         let outcome = edit(&mut owned)?;
@@ -102,7 +102,7 @@ impl Keyspace {
             let scratch =
                 with_contents(value, |contents| self.insert(hash, key, contents, None, true));
             self.keep_scratch(scratch);
-            self.changed(hash, key);
+            self.changed(hash.tag(), key);
             self.report(key, Event::Created);
             self.report(key, Event::Written(L::KIND));
         } else if let Value::Packed(_, scratch) = value {
@@ -118,43 +118,32 @@ impl Keyspace {
         key: &[u8],
         edit: impl FnOnce(&mut Owned<L>) -> Result<Edit<R>, E>,
     ) -> Result<Option<R>, E> {
-        let hash = self.hasher.hash(key);
-        self.locate_purged(hash, key)
-            .map(|place| self.update_at(hash, key, place, edit))
-            .transpose()
+        self.locate_purged(key).ok().map(|found| self.update_at(key, found, edit)).transpose()
     }
 
     /// Sets or clears the deadline, and returns whether the key exists.
     pub fn set_deadline(&mut self, key: &[u8], deadline_ms: Option<u64>) -> bool {
-        let hash = self.hasher.hash(key);
-        let Some(place) = self.locate(hash, key) else { return false };
-        let scratch = mem::take(&mut self.scratch);
-        let scratch = self.tables[self.selected].edit(place, |entry| {
-            let item = Item::take_from(entry, scratch);
-            put_value(entry, item.value, deadline_ms, item.edited)
-        });
-        self.keep_scratch(scratch);
-        self.changed(hash, key);
+        let Ok((place, tag)) = self.locate(key) else { return false };
+        self.tables[self.selected].edit(place, |entry| entry.set_deadline(deadline_ms));
+        self.changed(tag, key);
         self.report(key, deadline_ms.map_or(Event::DeadlineCleared, |_| Event::DeadlineSet));
         true
     }
 
     /// Returns whether the key existed.
     pub fn remove(&mut self, key: &[u8]) -> bool {
-        let hash = self.hasher.hash(key);
-        let Some(place) = self.locate(hash, key) else { return false };
+        let Ok((place, tag)) = self.locate(key) else { return false };
         self.delete_at(place);
-        self.changed(hash, key);
+        self.changed(tag, key);
         self.report(key, Event::Deleted);
         true
     }
 
     /// Removes the key and returns what it held.
     pub fn take(&mut self, key: &[u8]) -> Option<Item> {
-        let hash = self.hasher.hash(key);
-        let place = self.locate_purged(hash, key)?;
+        let (place, tag) = self.locate_purged(key).ok()?;
         let item = Item::take_from(&mut self.tables[self.selected].remove(place), Vec::new());
-        self.changed(hash, key);
+        self.changed(tag, key);
         self.report(key, Event::Taken);
         Some(item)
     }
@@ -211,19 +200,18 @@ impl Keyspace {
         self.stats.changes += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     fn store(&mut self, key: &[u8], contents: Contents, expiry: Expiry, edited: bool) {
-        let hash = self.hasher.hash(key);
-        let place = self.locate(hash, key);
+        let found = self.locate(key);
         if self.changes.is_on {
             let kind = match &contents {
                 Contents::Packed(kind, _) => *kind,
                 Contents::Paged(paged) => ValueRef::Paged(paged).kind(),
             };
-            self.report_store(hash, key, kind, matches!(expiry, Expiry::At(_)));
+            self.report_store(key, kind, matches!(expiry, Expiry::At(_)));
         }
-        match place {
-            Some(place) => {
+        match found {
+            Ok((place, _)) => {
                 let previous = self.tables[self.selected].edit(place, |entry| {
                     let previous = entry.replace(contents, expiry.apply(entry.deadline_ms()));
                     if edited {
@@ -233,9 +221,9 @@ impl Keyspace {
                 });
                 self.discard(previous);
             }
-            None => self.insert(hash, key, contents, expiry.apply(None), edited),
+            Err(hash) => self.insert(hash, key, contents, expiry.apply(None), edited),
         }
-        self.changed(hash, key);
+        self.changed(found.map_or_else(KeyHash::tag, |(_, tag)| tag), key);
     }
 
     #[inline]
@@ -258,9 +246,8 @@ impl Keyspace {
     #[inline]
     fn update_at<L: Layout, R, E: From<WrongType>>(
         &mut self,
-        hash: KeyHash,
         key: &[u8],
-        place: Place,
+        (place, tag): (Place, u16),
         edit: impl FnOnce(&mut Owned<L>) -> Result<Edit<R>, E>,
     ) -> Result<R, E> {
         let outcome = self.rewrite(place, L::KIND, |value| {
@@ -269,9 +256,9 @@ impl Keyspace {
             (owned.into(), matches!(outcome, Ok(Edit::Changed(_))), outcome)
         })??;
         if let Edit::Changed(_) = outcome {
-            self.changed(hash, key);
+            self.changed(tag, key);
             if self.changes.is_on {
-                self.report_edit(hash, key, Event::Written(L::KIND));
+                self.report_edit(key, Event::Written(L::KIND));
             }
         }
         Ok(outcome.into_result())
@@ -313,9 +300,9 @@ impl Keyspace {
     }
 
     #[inline(always)]
-    fn changed(&mut self, hash: KeyHash, key: &[u8]) {
+    fn changed(&mut self, tag: u16, key: &[u8]) {
         self.stats.changes += 1;
-        self.announce(hash, key);
+        self.announce(tag, key);
         self.note_change(key);
         if self.local.is_writing {
             self.note_local_write(key);
@@ -323,8 +310,8 @@ impl Keyspace {
     }
 
     #[inline]
-    pub(super) fn announce(&mut self, hash: KeyHash, key: &[u8]) {
-        self.pending.write(hash);
+    pub(super) fn announce(&mut self, tag: u16, key: &[u8]) {
+        self.pending.write(tag);
         self.interests.changed(self.selected, key);
     }
 

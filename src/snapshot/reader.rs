@@ -129,7 +129,8 @@ impl Snapshot {
                 let mut loader = PartitionLoader::new(db, partition, keys, hasher.clone());
                 let mut add =
                     |record: Record| loader.add(record.key, record.contents, record.deadline_ms);
-                match runs.into_iter().try_for_each(|run| reader.read(run, &mut add)) {
+                let read = runs.into_iter().try_for_each(|run| reader.read(run, &mut add));
+                match read.and_then(|()| loader.finish().map_err(|it| reader.damaged(it))) {
                     Ok(()) => take(loader),
                     Err(error) => return *work.lock() = (BTreeMap::new(), Err(error)),
                 }

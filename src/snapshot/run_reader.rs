@@ -130,7 +130,7 @@ impl<'a> RunReader<'a> {
         Ok(())
     }
 
-    fn damaged(&self, problem: impl std::fmt::Display) -> ReadError {
+    pub(super) fn damaged(&self, problem: impl std::fmt::Display) -> ReadError {
         ReadError::damaged(&self.file.path, self.block_at, problem)
     }
 }

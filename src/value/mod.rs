@@ -16,6 +16,7 @@ pub mod long_double;
 mod names;
 mod packing;
 mod paged;
+mod prefetch;
 pub mod sample;
 pub mod set;
 pub mod sorted_set;
@@ -25,7 +26,9 @@ pub mod varint;
 pub mod warm;
 
 pub use any::{Kind, Paged, Value, ValueRef, Variant};
+pub use names::is_same;
 pub use packing::MIN_BUILT_AT_ONCE;
+pub use prefetch::prefetch;
 
 /// A value of one type, open for editing. No packed bytes at all is every type's empty value.
 #[derive(Clone)]

@@ -46,6 +46,32 @@ fn keys_that_nobody_reads_are_deleted_in_every_database() {
 }
 
 #[test]
+fn the_length_of_a_long_packed_hash_follows_writes_and_deadlines() {
+    let (_server, mut client) = connected();
+    let fields: String = (0..100).map(|number| format!(" field{number} value")).collect();
+    client.ok(&format!("HSET hash{fields}"));
+    for (command, len) in [
+        ("PING", 100),
+        ("EXPIRE hash 1000", 100),
+        ("HSET hash a b", 101),
+        ("HDEL hash a field0", 99),
+        ("HEXPIRE hash 1000 FIELDS 1 field1", 99),
+    ] {
+        client.ok(command);
+        assert_eq!(client.ok("HLEN hash").integer(), len, "{command}");
+    }
+    // A pause of writes keeps the field from being deleted.
+    client.pipeline(&[
+        "MULTI",
+        "HPEXPIRE hash 20 FIELDS 1 field2",
+        "HLEN hash",
+        "CLIENT PAUSE 60000 WRITE",
+        "EXEC",
+    ]);
+    wait_until("the field is hidden", || client.ok("HLEN hash").integer() == 98);
+}
+
+#[test]
 fn fields_that_nobody_reads_are_deleted_and_take_their_hash_along() {
     let (_server, mut client) = connected();
     client.ok("HSETEX brief PX 20 FIELDS 2 a 1 b 2");

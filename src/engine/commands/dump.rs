@@ -4,14 +4,16 @@ use std::cell::RefCell;
 
 use crate::config::Encodings;
 use crate::engine::args::{self, Options};
-use crate::engine::{Args, Call, Command, Error, Outcome};
+use crate::engine::{Args, Call, Command, Elements, Error, Outcome};
 use crate::interop::Decoder;
 use crate::interop::dump::{self, PayloadError};
 use crate::keyspace::{Entry, Expiry};
 use crate::value::{Value, ValueRef};
 
-pub const COMMANDS: &[Command] =
-    &[Command::read("dump", 2, dump), Command::write("restore", -4, restore)];
+pub const COMMANDS: &[Command] = &[
+    Command::read("dump", 2, dump).elements(Elements::NONE.ranked()),
+    Command::write("restore", -4, restore).elements(Elements::NONE.ranked()),
+];
 
 /// After a larger payload the buffers are given back.
 const MAX_KEPT_BYTES: usize = 64 << 10;

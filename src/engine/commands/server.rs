@@ -165,7 +165,9 @@ fn info(call: &mut Call, args: Args) -> Outcome {
     }
     call.clients.describe(&mut info, call.config);
     if let Some(mut fields) = info.section(Section::Clients) {
-        fields.add("total_blocking_keys", db.interests.blocking_keys());
+        fields
+            .add("total_blocking_keys", db.interests.blocking_keys())
+            .add("total_blocking_keys_on_nokey", db.interests.keys_whose_deletion_wakes());
     }
     if let Some(mut fields) = info.section(Section::Stats) {
         call.acl.log.describe(&mut fields);

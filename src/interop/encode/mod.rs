@@ -143,7 +143,7 @@ fn write_hash(out: &mut impl Write, hash: HashView<'_>, byte: u8) -> io::Result<
     }
     let fields = hash.at(0);
     out.count(fields.len())?;
-    for entry in fields.iter() {
+    fields.iter().try_for_each(|entry| {
         let deadline_ms = entry.deadline_ms.map(field_deadline);
         if byte == type_byte::REDIS_TIMED_HASH {
             out.length(deadline_ms.map_or(0, |it| it.saturating_sub(earliest_ms) + 1))?;
@@ -153,6 +153,6 @@ fn write_hash(out: &mut impl Write, hash: HashView<'_>, byte: u8) -> io::Result<
         if byte == type_byte::VALKEY_TIMED_HASH {
             out.time(deadline_ms)?;
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }

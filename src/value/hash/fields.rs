@@ -50,7 +50,7 @@ impl<'a> Fields<'a> {
     }
 
     /// A field's value, and its deadline if it has one.
-    #[inline]
+    #[inline(always)]
     pub fn get_timed(self, field: &[u8]) -> Option<(&'a [u8], Option<u64>)> {
         match self.0 {
             Form::Packed(entries) => {

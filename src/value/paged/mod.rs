@@ -7,18 +7,10 @@ pub mod tree;
 
 use triomphe::Arc;
 
+pub use super::prefetch::touch;
+
 /// What an `Arc` adds to its contents.
 const COUNTER_BYTES: usize = size_of::<usize>();
-
-const CACHE_LINE_BYTES: usize = 64;
-
-/// Asks for all the cache lines of `items` at once, where a search would wait for each in turn.
-#[inline]
-pub fn touch<T: Copy + Default + std::ops::BitOr<Output = T>>(items: &[T]) {
-    let lines = items.chunks(CACHE_LINE_BYTES / size_of::<T>()).map(|line| line[0]);
-    let last = items.last().copied().unwrap_or_default();
-    std::hint::black_box(lines.fold(last, |all, item| all | item));
-}
 
 /// The largest page that takes no more memory than one of `bytes`: the allocator has four sizes
 /// per doubling.

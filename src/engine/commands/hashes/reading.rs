@@ -4,7 +4,7 @@ use super::read;
 use crate::engine::args::{self, Scan, ScanOf, check_draw};
 use crate::engine::{Args, Call, Outcome};
 use crate::resp::Reply;
-use crate::value::hash::{Entry, Fields};
+use crate::value::hash::{Entry, Fields, HashView};
 use crate::value::sample::Draw;
 
 pub fn hget(call: &mut Call, args: Args) -> Outcome {
@@ -33,7 +33,8 @@ pub fn hstrlen(call: &mut Call, args: Args) -> Outcome {
 }
 
 pub fn hlen(call: &mut Call, args: Args) -> Outcome {
-    call.reply.integer(read(call.db, args[1])?.len());
+    let count = |hash: HashView| hash.at(call.db.expiry_ms()).len();
+    call.reply.integer(call.db.count_elements(args[1], count)?);
     Ok(())
 }
 

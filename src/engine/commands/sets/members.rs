@@ -54,7 +54,7 @@ fn remove(call: &mut Call, key: &[u8], members: Args) -> Result<usize, Error> {
 }
 
 pub fn scard(call: &mut Call, args: Args) -> Outcome {
-    call.reply.integer(read(call.db, args[1])?.len());
+    call.reply.integer(call.db.count_elements(args[1], |set: SetView| set.len())?);
     Ok(())
 }
 

@@ -15,7 +15,7 @@ use directory::Directory;
 pub use page::Probe;
 use page::{KeyHash, Page, Place, Record};
 
-use crate::value::{names, varint};
+use crate::value::{names, prefetch, varint};
 
 /// The bounds on the mean number of records in a page. Fuller pages save memory and cost time.
 const MAX_LOAD: usize = 40;
@@ -61,7 +61,7 @@ impl<const VALUES: bool> Table<VALUES> {
     pub fn probe(&self, key: &[u8]) -> Option<Probe<'_>> {
         let KeyHash { bucket, tag } = hash_of(key);
         let page = self.pages.get(self.index_of(bucket))?;
-        std::hint::black_box(page.len());
+        prefetch(page);
         Some(Probe { page, tag })
     }
 
