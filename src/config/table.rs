@@ -100,7 +100,7 @@ pub static SETTINGS: &[Setting] = &[
         },
         "For a class of clients: the waiting output that closes one at once, and that which does after some seconds."),
     stored!("maxmemory-clients", maxmemory_clients, Text,
-        "The most unread output of all clients together, as a size or a percentage of `maxmemory`. 0 means twice the largest reply allowed."),
+        "The most unread output and waiting input of all clients together, as a size or a percentage of `maxmemory`. 0 means twice the largest reply allowed."),
     stored!("notify-keyspace-events", notify_keyspace_events, Text,
         "Which changes to keys are published, in Redis's letters. Empty means none."),
     stored!("tracking-table-max-keys", tracking_table_max_keys, COUNT,

@@ -194,8 +194,14 @@ fn info_counts_blocking_keys_and_values_that_wait_to_be_freed() {
     let mut blocked = server.client();
     blocked.send("BLPOP a b 0");
     client.wait_for_info("total_blocking_keys", "2");
+    let mut reader = server.client();
+    reader.ok("XGROUP CREATE events group $ MKSTREAM");
+    reader.send("XREADGROUP GROUP group reader BLOCK 0 STREAMS events >");
+    client.wait_for_info("total_blocking_keys", "3");
+    assert_eq!(client.info_number("total_blocking_keys_on_nokey"), 1);
     client.pipeline(&["RPUSH a 1", "FLUSHALL ASYNC"]);
     assert_eq!(client.info_number("total_blocking_keys"), 0);
+    assert_eq!(client.info_number("total_blocking_keys_on_nokey"), 0);
     client.wait_for_info("lazyfree_pending_objects", "0");
 }
 
@@ -225,6 +231,24 @@ fn replaced_strings_that_only_unread_replies_keep_count_towards_maxmemory_client
         client.wait_for_info("keyspace_hits", &reads.to_string());
     }
     client.wait_for_info("evicted_clients", "2");
+}
+
+#[test]
+fn unfinished_and_queued_requests_count_towards_maxmemory_clients() {
+    let server = quick().set("maxmemory-clients", "25mb").start();
+    let (mut client, value) = (server.client(), "x".repeat(10_000_000));
+    let mut crowd: Vec<_> = (0..3).map(|_| server.client()).collect();
+    crowd[0].ok("MULTI");
+    crowd[0].call(&["SET", "queued", &value]);
+    crowd[1].write(format!("*3\r\n$3\r\nSET\r\n$4\r\nslow\r\n$10000000\r\n{value}").as_bytes());
+    crowd[2].ok("MULTI");
+    crowd[2].call(&["MSET", "largest", &value, "of all", &value[..1000]]);
+    client.wait_for_info("evicted_clients", "1");
+    assert!(crowd[2].try_read().is_err());
+    crowd[1].write(b"\r\n");
+    assert_eq!(crowd[1].read(), Reply::ok());
+    crowd[0].ok("EXEC");
+    assert_eq!(client.ok("EXISTS queued slow largest").integer(), 2);
 }
 
 #[test]

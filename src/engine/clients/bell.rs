@@ -15,6 +15,8 @@ pub struct Bell {
     pub unsent_bytes: AtomicUsize,
     /// The memory of the replies that it is sending, which it keeps until the last byte has gone.
     pub held_bytes: AtomicUsize,
+    /// Requests that cannot run yet: unfinished, queued, or behind one that waits.
+    pub waiting_input_bytes: AtomicUsize,
 }
 
 impl Bell {
@@ -26,6 +28,7 @@ impl Bell {
             is_closed: false.into(),
             unsent_bytes: 0.into(),
             held_bytes: 0.into(),
+            waiting_input_bytes: 0.into(),
         }
     }
 

@@ -1,8 +1,8 @@
-//! `maxmemory-clients`: bounds the sum of the output that clients have not read.
+//! `maxmemory-clients`: bounds the sum of clients' unread output and waiting input.
 //!
 //! The sum is not kept up to date, which would cost every connection a shared counter. It is taken
-//! afresh whenever an eighth of the limit has been produced, so it can pass the limit by that much
-//! and by the newest reply of each I/O thread.
+//! afresh twice a second, and whenever an eighth of the limit has been produced. So it can pass the
+//! limit by that much, by the newest reply of each I/O thread, and by what has just been received.
 
 use super::Record;
 use super::mail::Records;
@@ -54,7 +54,9 @@ impl Records {
         while total_bytes > self.budget.max_bytes
             && let Some((bytes @ 1.., id)) = holders.pop()
         {
-            self.close_for_output(id, "maxmemory-clients");
+            let why = "which held the most when all clients together passed maxmemory-clients. \
+                Have them read sooner or send less at a time";
+            self.close_for(id, why);
             self.budget.evictions += 1;
             total_bytes = total_bytes.saturating_sub(bytes);
         }

@@ -60,16 +60,14 @@ impl Records {
 
     #[cold]
     pub fn close_for_overflow(&mut self, id: u64) {
-        self.close_for_output(id, "client-output-buffer-limit");
+        self.close_for(id, "whose output passed client-output-buffer-limit. Have it read sooner");
         self.overflows += 1;
     }
 
-    pub fn close_for_output(&mut self, id: u64, setting: &str) {
+    pub fn close_for(&mut self, id: u64, why: &str) {
         let Some(record) = self.by_id.get_mut(&id) else { return };
         let peer = &record.endpoints.peer;
-        tracing::warn!(
-            "Closing client {id} at {peer}, whose output passed {setting}. Have it read sooner, or raise that"
-        );
+        tracing::warn!("Closing client {id} at {peer}, {why}, or raise that");
         record.mail = Vec::new();
         record.bell.close();
     }

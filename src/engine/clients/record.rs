@@ -159,7 +159,8 @@ impl Record {
     }
 
     pub(super) fn held_bytes(&self) -> usize {
-        self.mail.len() + self.bell.held_bytes.load(Relaxed)
+        let Bell { held_bytes, waiting_input_bytes, .. } = &*self.bell;
+        self.mail.len() + held_bytes.load(Relaxed) + waiting_input_bytes.load(Relaxed)
     }
 
     pub(super) fn restart_timers(&mut self, now_ms: u64) {

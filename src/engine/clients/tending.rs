@@ -1,5 +1,5 @@
 //! Closes clients that have been idle, or over their soft output limit, for too long, and
-//! those whose output has stayed over the common budget.
+//! those that hold the most while all are over their common budget.
 
 use super::State;
 use crate::engine::Engine;

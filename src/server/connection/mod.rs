@@ -155,6 +155,7 @@ impl Connection<'_> {
             (config.proto_max_bulk_len, !config.security.needs_password);
         self.max_input_bytes = config.client_query_buffer_limit;
         drop(config);
+        self.bell.waiting_input_bytes.store(0, Relaxed);
         for _ in 0..BATCHES_PER_TURN {
             if self.input.len() == 0 {
                 return Pause::NeedsInput;
@@ -218,6 +219,7 @@ impl Connection<'_> {
     /// Sends all replies, once the log allows. Returns whether more input came meanwhile.
     async fn send(&mut self) -> io::Result<bool> {
         self.bell.held_bytes.store(self.reply.byte_len(), Relaxed);
+        self.note_waiting_input();
         let (log, wait_offset) = (&self.server.store.log, self.session.wait_offset);
         if log.acknowledged() < wait_offset {
             log.join_group(&mut self.membership);
@@ -296,9 +298,15 @@ impl Connection<'_> {
         if self.session.authenticated { self.max_input_bytes } else { MAX_UNAUTHENTICATED_BYTES }
     }
 
+    fn note_waiting_input(&self) -> usize {
+        let bytes = self.input.len() + self.session.queued_bytes();
+        self.bell.waiting_input_bytes.store(bytes, Relaxed);
+        bytes
+    }
+
     fn check_input_size(&self) -> io::Result<()> {
         let limit = self.input_limit();
-        if self.input.len() + self.session.queued_bytes() > limit {
+        if self.note_waiting_input() > limit {
             tracing::warn!(
                 "Closing client {}, whose waiting requests passed {limit} bytes (client-query-buffer-limit)",
                 self.session.id
