@@ -31,6 +31,8 @@ pub struct Spare {
     pub ready: Option<Blank>,
     pub wanted: Option<BlankSpec>,
     pub failure: Option<String>,
+    /// Somebody waits for the one that is wanted.
+    pub is_awaited: bool,
 }
 
 impl Blank {
@@ -70,7 +72,7 @@ impl Log {
             _ => {}
         }
         self.update(|state| match made {
-            Ok(blank) => state.spare = Spare { ready: Some(blank), wanted: None, failure: None },
+            Ok(blank) => state.spare = Spare { ready: Some(blank), ..Spare::default() },
             Err(error) => state.spare.failure = Some(error.source.to_string()),
         });
         succeeded

@@ -104,7 +104,12 @@ impl Log {
         while !state.is_ending() {
             if state.spare.wanted.is_none() {
                 self.wake_others.wait(&mut state);
-            } else if !MutexGuard::unlocked(&mut state, || self.prepare_spare(|it| self.pace(it))) {
+                continue;
+            }
+            let is_made =
+                MutexGuard::unlocked(&mut state, || self.prepare_spare(|it| self.pace(it)));
+            self.wake_others.notify_all();
+            if !is_made {
                 self.wake_others.wait_for(&mut state, RETRY_INTERVAL);
             }
         }
@@ -113,13 +118,23 @@ impl Log {
         drop(unused);
     }
 
+    /// Blocks until the spare that is being made is ready or has failed, as `end_segment` needs one.
+    pub fn wait_for_spare(&self) {
+        let mut state = self.state.lock();
+        while state.spare.wanted.is_some() && state.spare.failure.is_none() && !state.is_ending() {
+            state.spare.is_awaited = true;
+            self.wake_others.wait_for(&mut state, RETRY_INTERVAL);
+        }
+    }
+
     /// A sync flushes the spare's zeros too. Written all at once, they would hold up every client
-    /// for milliseconds, so they only keep well ahead of the tail.
+    /// for milliseconds, so there are pauses between them while they are well ahead of the tail.
     fn pace(&self, filled_share: f64) {
         let mut state = self.state.lock();
         let used_bytes = state.written.map_or(0, |end| end.byte) + state.backlog_bytes() as u64;
         let is_ahead = |&(_, len): &_| filled_share * len as f64 > used_bytes as f64 * FILL_LEAD;
-        if state.tail.as_ref().is_some_and(is_ahead) && !state.is_ending() {
+        let is_urgent = state.spare.is_awaited || state.is_ending();
+        if !is_urgent && state.tail.as_ref().is_some_and(is_ahead) {
             self.wake_others.wait_for(&mut state, FILL_PAUSE);
         }
     }

@@ -228,8 +228,10 @@ impl<'a> Writer<'a> {
             self.tail.as_ref().map_or(0, |tail| tail.end.byte / self.groups_in_tail.max(1));
         let always = self.log.state.lock().fsync == Fsync::Always;
         let longest = len.max(self.tail.as_ref().map_or(0, |tail| tail.header.file_bytes));
+        let has_ended_early =
+            self.tail.as_ref().is_some_and(|tail| tail.end.byte < tail.header.file_bytes / 2);
         BlankSpec {
-            len: MAX_SEGMENT_BYTES.min(longest * 2),
+            len: MAX_SEGMENT_BYTES.min(if has_ended_early { longest } else { longest * 2 }),
             zero_fill: always && group_bytes < SMALL_GROUP_BYTES,
         }
     }

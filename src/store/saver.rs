@@ -8,6 +8,7 @@ use parking_lot::MutexGuard;
 use tokio::sync::oneshot;
 
 use super::checkpoint::{Checkpoint, Saved, Worker};
+use super::retention::Limits;
 use super::saves::{SaveResult, Waiters};
 use super::{Pause, Store};
 use crate::disk::DiskError;
@@ -32,6 +33,10 @@ impl Store {
                 continue;
             }
             MutexGuard::unlocked(&mut saves, || {
+                // Such a save is to end the segment in use, with whatever deleted data it holds.
+                if !Limits::of(&self.engine.lock().config).allow_history() {
+                    self.log.wait_for_spare();
+                }
                 let save = self.begin_save();
                 save.checkpoint.iter().for_each(|checkpoint| self.walk(checkpoint));
                 drop(self.end_save(save));

@@ -26,6 +26,29 @@ fn temporary_files(server: &Server) -> Vec<PathBuf> {
     files
 }
 
+#[test]
+fn two_saves_without_history_purge_deleted_data_however_soon_they_come() {
+    let server = Launch::perdure().set("history-max-age", "0").start();
+    let mut client = server.client();
+    // Larger segments take longer to prepare.
+    write_noise(&mut client, 8);
+    for round in 0..3 {
+        let secret = format!("s3cr3t-{round}");
+        client.pipeline(&[
+            "FLUSHALL",
+            "SAVE",
+            &format!("SET private {secret}"),
+            "DEL private",
+            "SAVE",
+            "SAVE",
+        ]);
+        for path in server.segments() {
+            let bytes = fs::read(&path).unwrap_or_default();
+            assert!(memchr::memmem::find(&bytes, secret.as_bytes()).is_none(), "{path:?}");
+        }
+    }
+}
+
 #[track_caller]
 fn assert_survives_a_crash(server: &mut Server) {
     let before = Content::read(server.client());
