@@ -30,8 +30,8 @@ impl Folder {
     }
 }
 
-/// So that reading an object back, or checking it, asks the disk and not the page cache. It also
-/// keeps a large backup from pushing out what the machine's other programs have cached.
+/// Before a read, so that on Linux it asks the disk and not the page cache. After one, so that
+/// a large backup does not push out what the machine's other programs have cached.
 fn uncache(file: &File) {
     // A file system that refuses has stored the object no less.
     let _ = file.drop_cache();
@@ -49,6 +49,7 @@ impl Storage for Folder {
 
     fn get(&self, name: &str) -> io::Result<Vec<u8>> {
         let (mut file, mut bytes) = (File::open(self.0.join(name))?, Vec::new());
+        uncache(&file);
         file.read_to_end(&mut bytes)?;
         uncache(&file);
         Ok(bytes)
@@ -64,7 +65,6 @@ impl Storage for Folder {
         let mut draft = tempfile::Builder::new().prefix(&prefix).tempfile_in(&self.0)?;
         draft.write_all(bytes)?;
         draft.as_file().sync_all()?;
-        uncache(draft.as_file());
         let path = self.0.join(name);
         if may_replace { draft.persist(path) } else { draft.persist_noclobber(path) }?;
         File::open(&self.0)?.sync_all()

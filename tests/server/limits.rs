@@ -235,19 +235,20 @@ fn replaced_strings_that_only_unread_replies_keep_count_towards_maxmemory_client
 
 #[test]
 fn unfinished_and_queued_requests_count_towards_maxmemory_clients() {
-    let server = quick().set("maxmemory-clients", "25mb").start();
+    let server = quick().set("maxmemory-clients", "30mb").start();
     let (mut client, value) = (server.client(), "x".repeat(10_000_000));
     let mut crowd: Vec<_> = (0..3).map(|_| server.client()).collect();
     crowd[0].ok("MULTI");
-    crowd[0].call(&["SET", "queued", &value]);
-    crowd[1].write(format!("*3\r\n$3\r\nSET\r\n$4\r\nslow\r\n$10000000\r\n{value}").as_bytes());
-    crowd[2].ok("MULTI");
-    crowd[2].call(&["MSET", "largest", &value, "of all", &value[..1000]]);
+    crowd[0].call(&["MSET", "largest", &value, "of all", &value[..5_000_000]]);
+    crowd[1].ok("MULTI");
+    crowd[1].call(&["SET", "queued", &value]);
+    let head = "*3\r\n$3\r\nSET\r\n$4\r\nslow\r\n$10000000\r\n";
+    crowd[2].write([head, &value].concat().as_bytes());
     client.wait_for_info("evicted_clients", "1");
-    assert!(crowd[2].try_read().is_err());
-    crowd[1].write(b"\r\n");
-    assert_eq!(crowd[1].read(), Reply::ok());
-    crowd[0].ok("EXEC");
+    assert!(crowd[0].try_read().is_err());
+    crowd[1].ok("EXEC");
+    crowd[2].write(b"\r\n");
+    assert_eq!(crowd[2].read(), Reply::ok());
     assert_eq!(client.ok("EXISTS queued slow largest").integer(), 2);
 }
 
