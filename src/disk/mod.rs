@@ -40,6 +40,11 @@ pub trait Volume: Send + Sync {
     fn free_bytes(&self) -> Option<u64> {
         None
     }
+
+    /// Whether any process has the file open for writing. False if the system does not say.
+    fn has_writer(&self, _name: &str) -> bool {
+        false
+    }
 }
 
 /// An open file. The methods with default bodies only affect speed.
@@ -135,6 +140,10 @@ impl Disk {
     /// `None` if the file system does not say.
     pub fn free_bytes(&self) -> Option<u64> {
         self.volume.free_bytes()
+    }
+
+    pub fn has_writer(&self, name: &str) -> bool {
+        self.volume.has_writer(name)
     }
 
     pub fn holds(&self, name: &str) -> Result<bool, DiskError> {

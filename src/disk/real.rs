@@ -94,6 +94,31 @@ impl Volume for Folder {
         let space = rustix::fs::fstatvfs(&self.directory).ok().filter(|it| it.f_blocks > 0)?;
         Some(space.f_bavail.saturating_mul(space.f_frsize))
     }
+
+    #[cfg(target_os = "linux")]
+    fn has_writer(&self, name: &str) -> bool {
+        // A network file system may refuse a lease on any file at all.
+        let grants_leases = || {
+            let unused = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(&self.path);
+            unused.is_ok_and(|unused| !refuses_lease(&unused.into_temp_path()))
+        };
+        refuses_lease(&self.path.join(name)) && grants_leases()
+    }
+}
+
+/// A read lease is refused while the file is open for writing, even in another container.
+#[cfg(target_os = "linux")]
+fn refuses_lease(path: &Path) -> bool {
+    use std::os::fd::AsRawFd;
+    const F_SETSIG: libc::c_int = 10;
+    let Ok(file) = File::open(path) else { return false };
+    // SAFETY: the calls take no pointers. The lease ends with `file`. A writer that comes before
+    // then raises SIGURG, which is ignored, in place of SIGIO, which would end the process.
+    let has_failed = unsafe {
+        libc::fcntl(file.as_raw_fd(), F_SETSIG, libc::SIGURG) != 0
+            || libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) != 0
+    };
+    has_failed && io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock
 }
 
 impl Handle for File {

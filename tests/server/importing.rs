@@ -57,6 +57,25 @@ fn an_imported_rdb_is_kept_aside_and_its_name_refreshed_before_lastsave_advances
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn an_aof_is_not_imported_while_it_is_open_for_writing() {
+    use std::io::Write;
+    use std::process::{Command, Stdio};
+    let mut server = quick().prepare();
+    let aof = server.dir().join("appendonly.aof");
+    let mut tee = Command::new("tee");
+    let mut writer = tee.arg(&aof).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    wait_until("the file is open", || aof.exists());
+    let output = server.start_refused();
+    assert!(output.contains("appendonly.aof is open for writing"), "{output}");
+    let late_write = b"*3\r\n$3\r\nSET\r\n$3\r\nkey\r\n$4\r\nlate\r\n";
+    writer.stdin.as_ref().unwrap().write_all(late_write).unwrap();
+    assert!(writer.wait().unwrap().success());
+    server.start();
+    assert_eq!(server.client().ok("GET key"), Reply::bulk("late"));
+}
+
+#[test]
 fn no_rdb_is_written_unasked() {
     let server = quick().start();
     server.client().ok("SET key value");

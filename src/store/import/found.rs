@@ -57,6 +57,15 @@ impl Found {
         })
     }
 
+    /// A part of the AOF that is open for writing, as it is while Redis runs.
+    pub fn file_in_use(&self, disk: &Disk) -> Result<Option<String>, DiskError> {
+        let mut names = Vec::from_iter(self.aof_file.iter().map(|mark| mark.name.clone()));
+        if let Some(Mark { name, .. }) = &self.aof_folder {
+            names.extend(disk.files_in(name)?.iter().map(|file| format!("{name}/{file}")));
+        }
+        Ok(names.into_iter().find(|name| disk.has_writer(name)))
+    }
+
     pub fn marks(&self) -> impl Iterator<Item = &Mark> {
         [&self.rdb, &self.aof_file, &self.aof_folder].into_iter().flatten()
     }

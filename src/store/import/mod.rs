@@ -2,6 +2,7 @@
 //!
 //! | It finds | It does |
 //! |---|---|
+//! | An AOF that is still open for writing | Refuses |
 //! | Redis's files, and nothing was ever written here | Imports them |
 //! | Data of its own, and files that it imported but has not moved yet | Moves them aside |
 //! | Data of its own, and any other file that it did not write last | Refuses |
@@ -49,6 +50,9 @@ pub enum ImportError {
     #[error("{} holds both an RDB and an append-only file, and only `appendonly` tells which of them Redis was using. Nothing was changed. \
          Give `--appendonly yes` to load the append-only file, or move that out of the folder to load the RDB.", .0.display())]
     Ambiguous(PathBuf),
+    #[error("{} is open for writing, so Redis is still running, and its later writes would be left behind. Nothing was changed. \
+         Stop it with `redis-cli shutdown`, or move its data while it runs with `perdure migrate`.", .0.display())]
+    InUse(PathBuf),
 }
 
 /// What the control file keeps of an import.
@@ -67,6 +71,9 @@ impl Store {
     ) -> Result<bool, RecoveryError> {
         let (disk, control) = (&self.folder.disk, self.folder.control());
         let found = Found::in_folder(disk, config)?;
+        if let Some(name) = found.file_in_use(disk)? {
+            return Err(ImportError::InUse(disk.path(&name)).into());
+        }
         let foreign: Vec<_> = found.marks().filter(|mark| !control.rdb_copy.is(mark)).collect();
         if recovered.base == Base::EMPTY && recovered.offset == 0 && !foreign.is_empty() {
             if config.appendonly_is_implied && found.rdb.is_some() && found.marks().count() > 1 {
