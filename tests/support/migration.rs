@@ -1,12 +1,11 @@
-//! Runs `perdure migrate` in the background, under load and over links that can be cut.
+//! Runs `perdure migrate` in the background, and loads its source.
 
 use std::fs::{self, File};
 use std::io;
-use std::net::{Ipv4Addr, Shutdown, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use rustix::process::Signal;
 use tempfile::NamedTempFile;
 
 use super::tool::{Ran, tool};
-use super::{Client, Content, Server, listen, seeded, send_signal, wait_until};
+use super::{Client, Content, Server, seeded, send_signal, wait_until};
 
 /// Runs a migration to its end.
 pub fn migrate(source: &Server, target: &Server, options: &str) -> Ran {
@@ -140,44 +139,6 @@ impl Load {
 impl Drop for Load {
     fn drop(&mut self) {
         self.is_stopped.store(true, Relaxed);
-    }
-}
-
-/// Carries any number of connections to a server.
-pub struct Wire {
-    pub url: String,
-    streams: Arc<Mutex<Vec<TcpStream>>>,
-}
-
-impl Wire {
-    pub fn to(server: &Server) -> Self {
-        let ((listener, port), server_port) = (listen(), server.port());
-        let streams = Arc::new(Mutex::new(Vec::new()));
-        let open = Arc::downgrade(&streams);
-        thread::spawn(move || {
-            while let (Ok((near, _)), Some(open)) = (listener.accept(), open.upgrade()) {
-                let Ok(far) = TcpStream::connect((Ipv4Addr::LOCALHOST, server_port)) else {
-                    continue;
-                };
-                for (from, to) in [(&near, &far), (&far, &near)] {
-                    let [mut from, mut to] = [from, to].map(|it| it.try_clone().expect("a socket"));
-                    let _ = to.set_nodelay(true);
-                    thread::spawn(move || {
-                        let _ = io::copy(&mut from, &mut to);
-                        let _ = to.shutdown(Shutdown::Write);
-                    });
-                }
-                open.lock().expect("no thread panics").push(near);
-            }
-        });
-        Self { url: format!("redis://127.0.0.1:{port}"), streams }
-    }
-
-    /// Breaks the connections that are open. What is on its way to the server still gets there.
-    pub fn cut(&self) {
-        for stream in self.streams.lock().expect("no thread panics").drain(..) {
-            let _ = stream.shutdown(Shutdown::Both);
-        }
     }
 }
 

@@ -17,6 +17,7 @@ pub mod s3;
 mod server;
 pub mod tool;
 pub mod verifying;
+mod wire;
 
 use std::str::FromStr;
 use std::time::{Duration, Instant, SystemTime};
@@ -26,6 +27,7 @@ pub use content::Content;
 pub use ports::{listen, spare_port};
 pub use reply::{Reply, quote};
 pub use server::{Launch, Program, Server, send_signal};
+pub use wire::Wire;
 
 /// How long anything may take before it counts as hung. Generous, for loaded machines.
 pub const PATIENCE: Duration = Duration::from_secs(60);

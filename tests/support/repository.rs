@@ -3,9 +3,6 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::process::Signal;
 use serde_json::Value;
@@ -13,12 +10,12 @@ use tempfile::{NamedTempFile, TempDir};
 
 use super::s3::S3;
 use super::tool::{Ran, tool};
-use super::{Server, send_signal, wait_until};
+use super::{Server, Wire, send_signal, wait_until};
 
 pub struct Repository<'a> {
     /// As the tools take it, when they run in `home`.
     pub place: String,
-    s3: Option<(&'a S3, String, Arc<AtomicBool>)>,
+    s3: Option<(&'a S3, String, Wire)>,
     home: TempDir,
 }
 
@@ -32,11 +29,10 @@ impl<'a> Repository<'a> {
     /// In a folder, or under a new prefix of `s3`.
     pub fn new(s3: Option<&'a S3>) -> Self {
         let home = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).expect("a temporary folder");
-        let s3 =
-            s3.map(|s3| (s3, format!("p{}", fastrand::u64(..)), Arc::new(AtomicBool::new(true))));
-        let place =
-            s3.as_ref().map_or("repo".into(), |(s3, prefix, is_up)| s3.url(prefix, is_up.clone()));
-        Self { place, s3, home }
+        let Some(s3) = s3 else { return Self { place: "repo".into(), s3: None, home } };
+        let prefix = format!("p{}", fastrand::u64(..));
+        let (wire, place) = s3.wire_to(&prefix);
+        Self { place, s3: Some((s3, prefix, wire)), home }
     }
 
     pub fn home(&self) -> &Path {
@@ -141,7 +137,7 @@ impl<'a> Repository<'a> {
     pub fn set_available(&self, is_available: bool) {
         let (here, away) = (self.home().join("repo"), self.home().join("away"));
         match &self.s3 {
-            Some((.., is_up)) => is_up.store(is_available, SeqCst),
+            Some((.., wire)) => wire.set_up(is_available),
             None if is_available => fs::rename(away, here).expect("a moved folder"),
             None => fs::rename(here, away).expect("a moved folder"),
         }

@@ -5,13 +5,10 @@ use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
 
 use tempfile::TempDir;
 
-use super::{listen, spare_port, wait_until};
+use super::{Wire, spare_port, wait_until};
 
 pub const SECRET: &str = "test-secret";
 const KEY_ID: &str = "test-key";
@@ -65,20 +62,11 @@ impl S3 {
         s3
     }
 
-    /// The URL of `prefix`, by way of a relay that drops every connection while `is_up` is false.
-    pub fn url(&self, prefix: &str, is_up: Arc<AtomicBool>) -> String {
-        let ((listener, relay_port), port) = (listen(), self.port);
-        std::thread::spawn(move || {
-            for near in listener.incoming().flatten() {
-                let Ok(far) = TcpStream::connect((Ipv4Addr::LOCALHOST, port)) else { continue };
-                let (near, far) = (Arc::new(near), Arc::new(far));
-                for (from, to) in [(near.clone(), far.clone()), (far, near)] {
-                    let is_up = is_up.clone();
-                    std::thread::spawn(move || relay(&from, &to, &is_up));
-                }
-            }
-        });
-        format!("s3://{KEY_ID}:{SECRET}@bucket/{prefix}?endpoint=http://127.0.0.1:{relay_port}")
+    /// A new wire to this server, and the URL of `prefix` by way of it.
+    pub fn wire_to(&self, prefix: &str) -> (Wire, String) {
+        let wire = Wire::to(self.port);
+        let endpoint = format!("http://127.0.0.1:{}", wire.port);
+        (wire, format!("s3://{KEY_ID}:{SECRET}@bucket/{prefix}?endpoint={endpoint}"))
     }
 
     /// Reaches an object, or lists a prefix, without going through S3.
@@ -99,16 +87,6 @@ impl S3 {
             _ => Err(io::Error::other(String::from_utf8_lossy(&reply))),
         }
     }
-}
-
-fn relay(mut from: &TcpStream, mut to: &TcpStream, is_up: &AtomicBool) {
-    let (mut buffer, _) = (vec![0; 64 << 10], to.set_nodelay(true));
-    while let Ok(len @ 1..) = from.read(&mut buffer)
-        && is_up.load(SeqCst)
-        && to.write_all(&buffer[..len]).is_ok()
-    {}
-    // It may be closed already.
-    let _ = to.shutdown(Shutdown::Both);
 }
 
 impl Drop for S3 {

@@ -3,7 +3,8 @@
 use rustix::process::Signal;
 
 use super::{names, pair};
-use crate::support::migration::{Migration, Wire, assert_same_content, counting, migrate, moments};
+use crate::support::Wire;
+use crate::support::migration::{Migration, assert_same_content, counting, migrate, moments};
 use crate::support::verifying::write_huge;
 use crate::{for_each, quick};
 
@@ -36,8 +37,8 @@ fn a_kill_at_any_moment_loses_and_doubles_nothing() {
 #[test]
 fn cut_links_and_a_crashed_target_lose_and_double_nothing() {
     let (source, mut target, mut wait) = (pair().0, quick().start(), moments());
-    let (wires, load) = ([Wire::to(&source), Wire::to(&target)], counting(&source));
-    let ends = format!("{} {}", wires[0].url, wires[1].url);
+    let (wires, load) = ([source.port(), target.port()].map(Wire::to), counting(&source));
+    let ends = wires.each_ref().map(|wire| format!("redis://127.0.0.1:{}", wire.port)).join(" ");
     let mut following = Migration::with_arguments(&format!("{ends} --follow"));
     following.wait_for("In step");
     for round in 0..7 {
