@@ -20,7 +20,7 @@ impl Sentinel {
         let settings = format!(
             "bind 127.0.0.1\nport {port}\ndir \"{}\"\n\
              sentinel monitor main 127.0.0.1 {primary_port} 2\n\
-             sentinel down-after-milliseconds main 2000\n\
+             sentinel down-after-milliseconds main 5000\n\
              sentinel failover-timeout main 5000\n",
             folder.display()
         );

@@ -1,21 +1,26 @@
 //! MIGRATE, to another Perdure and to a target that the test plays itself.
 
-use std::io::{BufReader, Write};
+use std::io::{BufReader, Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
-use crate::support::{Client, Reply, Server, listen};
+use crate::support::{Client, Reply, Server, listen, wait_until};
 use crate::{connected, quick};
 
 /// The target of a migration in progress.
 struct Target(BufReader<TcpStream>);
 
 impl Target {
-    /// Has `client` migrate `key`, and answers all that comes before the first RESTORE.
-    fn of(client: &mut Client, timeout_ms: u32) -> Self {
+    /// Has `client` migrate `key`.
+    fn connected(client: &mut Client, timeout_ms: u32) -> Self {
         let (listener, port) = listen();
         client.send(&format!("MIGRATE 127.0.0.1 {port} key 0 {timeout_ms}"));
-        let mut target = Self(BufReader::new(listener.accept().unwrap().0));
+        Self(BufReader::new(listener.accept().unwrap().0))
+    }
+
+    /// Like `connected`, and answers all that comes before the first RESTORE.
+    fn of(client: &mut Client) -> Self {
+        let mut target = Self::connected(client, 60_000);
         for (command, reply) in [("SELECT", "+OK"), ("INFO", "-NOPERM")] {
             assert_eq!(target.request()[0], command);
             target.answer(reply);
@@ -67,7 +72,7 @@ fn keys_move_with_their_deadlines_and_stay_gone_after_a_crash() {
 #[test]
 fn a_key_that_changes_on_the_way_is_sent_again() {
     let (_server, mut client, mut other) = with_key();
-    let mut target = Target::of(&mut client, 60_000);
+    let mut target = Target::of(&mut client);
     assert!(target.request()[3].contains("first"));
     other.ok("SET key second");
     target.answer("+OK");
@@ -82,7 +87,7 @@ fn a_key_that_changes_on_the_way_is_sent_again() {
 #[test]
 fn a_key_that_is_deleted_on_the_way_is_deleted_from_the_target() {
     let (_server, mut client, mut other) = with_key();
-    let mut target = Target::of(&mut client, 60_000);
+    let mut target = Target::of(&mut client);
     target.request();
     other.ok("FLUSHALL");
     target.answer("+OK");
@@ -94,7 +99,7 @@ fn a_key_that_is_deleted_on_the_way_is_deleted_from_the_target() {
 #[test]
 fn a_key_is_not_deleted_while_writes_are_paused() {
     let (_server, mut client, mut other) = with_key();
-    let mut target = Target::of(&mut client, 60_000);
+    let mut target = Target::of(&mut client);
     target.request();
     other.ok("CLIENT PAUSE 600000 WRITE");
     target.answer("+OK");
@@ -107,7 +112,7 @@ fn a_key_is_not_deleted_while_writes_are_paused() {
 #[test]
 fn a_key_that_keeps_changing_stays() {
     let (_server, mut client, mut other) = with_key();
-    let mut target = Target::of(&mut client, 60_000);
+    let mut target = Target::of(&mut client);
     while Reply::read(&mut target.0).is_ok() {
         other.ok("APPEND key !");
         target.answer("+OK");
@@ -117,10 +122,24 @@ fn a_key_that_keeps_changing_stays() {
 }
 
 #[test]
-fn a_key_stays_if_the_target_falls_silent_or_talks_nonsense() {
-    for (timeout_ms, answer) in [(1000, ""), (60_000, "HTTP/1.1 400"), (60_000, "$-1")] {
+fn a_key_stays_if_the_target_falls_silent() {
+    let (_server, mut client, mut other) = with_key();
+    wait_until("the key is sent before the timeout", || {
+        let (mut target, mut requests) = (Target::connected(&mut client, 300), Vec::new());
+        // These fail if the source has given up already. An empty line is no answer.
+        let _ = target.0.get_mut().write_all(b"+OK\r\n-NOPERM\r\n\r\n");
+        let _ = target.0.read_to_end(&mut requests);
+        assert!(client.read().error().starts_with("IOERR"));
+        assert_eq!(other.ok("GET key"), Reply::bulk("first"));
+        String::from_utf8_lossy(&requests).contains("RESTORE")
+    });
+}
+
+#[test]
+fn a_key_stays_if_the_target_talks_nonsense() {
+    for answer in ["HTTP/1.1 400", "$-1"] {
         let (_server, mut client, mut other) = with_key();
-        let mut target = Target::of(&mut client, timeout_ms);
+        let mut target = Target::of(&mut client);
         target.request();
         target.answer(answer);
         assert!(client.read().error().starts_with("IOERR"), "{answer}");

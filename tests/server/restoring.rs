@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::support::moments::{self, Model, key_count};
 use crate::support::repository::Repository;
 use crate::support::tool::{FIELD_DEADLINE, LIBRARY, Ran, tool, write_sample};
-use crate::support::{Client, Content, Reply, Server, now_ms, spare_port, wait_until};
+use crate::support::{Client, Content, Reply, Server, now_ms, retry_until, spare_port, wait_until};
 use crate::{connected, quick};
 
 fn run(server: &Server, line: &str) -> Ran {
@@ -116,9 +116,12 @@ fn keys_that_expired_since_are_counted_and_can_get_their_time_back() {
     let (server, mut client) = connected();
     let writes =
         ["MULTI", "SET brief 1 PX 900", "HSETEX fields PX 900 FIELDS 1 a 1", "SET kept 1", "EXEC"];
-    client.pipeline(&writes);
-    let past = format!("restore data --json --at {}", moment());
-    let deadline_ms = client.ok("PEXPIRETIME brief").integer();
+    let (past_ms, deadline_ms) = retry_until("a moment comes before the deadline", || {
+        client.pipeline(&writes);
+        let (past_ms, deadline_ms) = (moment(), client.ok("PEXPIRETIME brief").integer());
+        (deadline_ms > 0).then_some((past_ms, deadline_ms))
+    });
+    let past = format!("restore data --json --at {past_ms}");
     wait_until("they expire", || key_count(&mut client) == 1);
     client.ok("FLUSHALL");
     assert_eq!(run(&server, &format!("{past} URL")).exits(0).json()["expired_since"], 2);

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use crate::support::{Client, Reply};
+use crate::support::{Client, Reply, wait_until};
 use crate::{connected, quick};
 
 fn commits(client: &mut Client) -> bool {
@@ -53,7 +53,10 @@ fn watch_notices_every_change_to_its_key_and_nothing_else() {
 #[test]
 fn a_watched_key_that_expires_aborts_the_transaction() {
     let (_server, mut client) = connected();
-    client.pipeline(&["SET key value PX 300", "WATCH key"]);
+    wait_until("the key is watched before its deadline", || {
+        let replies = client.pipeline(&["UNWATCH", "SET key value PX 300", "WATCH key", "GET key"]);
+        !replies[3].is_null()
+    });
     thread::sleep(Duration::from_millis(310));
     assert!(!commits(&mut client));
     assert!(commits(&mut client), "EXEC ends the watch");

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::support::tool::{FIELD_DEADLINE, LIBRARY, tool, tool_fed, write_sample};
 use crate::support::verifying::{assert_equal, change_three_things, findings, write_huge};
 use crate::support::{Content, Server, now_ms, wait_until};
-use crate::{for_each, quick};
+use crate::{connected, for_each, quick};
 
 fn with_sample() -> Server {
     let server = quick().start();
@@ -170,17 +170,19 @@ fn a_server_is_read_whole_and_its_large_values_in_pieces() {
 
 #[test]
 fn a_server_that_hangs_up_while_the_other_side_is_read_is_connected_to_again() {
-    let server = quick().set("timeout", "1").start();
-    server.client().pipeline(&["SELECT 2", "SET key old"]);
+    let (server, mut client) = connected();
+    // A subscriber is never closed for being idle.
+    client.pipeline(&["HELLO 3", "SELECT 2", "SET key old", "SUBSCRIBE news"]);
     let (input, mut feed) = std::io::pipe().unwrap();
     let (home, line) = (server.home(), format!("verify - {} --lag 0", server.url()));
     std::thread::scope(|scope| {
         let verify = scope.spawn(|| tool_fed(&home, &line, input).exits(0));
         writeln!(feed, r#"{{"db":2,"key":"key","type":"string","value":"new"}}"#).unwrap();
-        let mut client = server.client();
         wait_until("the key is read", || client.info_number("keyspace_hits") > 0);
+        client.ok("CONFIG SET timeout 1");
         wait_until("the tool is dropped", || client.info_number("connected_clients") == 1);
-        client.pipeline(&["SELECT 2", "SET key new"]);
+        client.ok("CONFIG SET timeout 0");
+        client.ok("SET key new");
         drop(feed);
         verify.join().unwrap();
     });

@@ -81,6 +81,17 @@ impl Migration {
         send_signal(&self.process, signal);
     }
 
+    /// Stops the process once it has printed `phase`. Tells whether it has yet to print `next`.
+    #[track_caller]
+    pub fn freeze_between(&mut self, phase: &str, next: &str) -> bool {
+        self.wait_for(phase);
+        // One that has ended has printed `next` too.
+        if self.process.try_wait().expect("it is a child").is_none() {
+            self.signal(Signal::STOP);
+        }
+        !self.output().contains(next)
+    }
+
     /// Waits for its end, and returns all that it has printed.
     #[track_caller]
     pub fn exits(mut self, code: i32) -> String {

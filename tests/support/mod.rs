@@ -42,6 +42,17 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
+/// Repeats `attempt` until it gives a value, as for a setup that a stall can make miss its moment.
+#[track_caller]
+pub fn retry_until<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let mut outcome = None;
+    wait_until(what, || {
+        outcome = attempt();
+        outcome.is_some()
+    });
+    outcome.expect("the wait has ended")
+}
+
 pub fn now_ms() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().expect("the clock is past 1970").as_millis() as u64
 }

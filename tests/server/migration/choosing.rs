@@ -127,7 +127,8 @@ fn a_large_value_goes_in_small_commands_and_appears_whole() {
 
 #[test]
 fn a_key_that_has_expired_in_a_file_displaces_nothing() {
-    let (source, target) = pair();
+    let (source, target) = (quick().set("enable-debug-command", "yes").start(), quick().start());
+    source.client().ok("DEBUG SET-ACTIVE-EXPIRE 0");
     source.client().pipeline(&["SET both old PX 50", "SET other 1", "SAVE"]);
     let snapshot = source.snapshots().pop().unwrap();
     wait_until("it expires", || source.client().ok("EXISTS both").integer() == 0);

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use super::pair;
 use crate::support::migration::{Migration, assert_same_content, counting, migrate};
-use crate::support::wait_until;
+use crate::support::{retry_until, wait_until};
 use crate::{for_each, quick};
 
 #[test]
@@ -42,11 +42,12 @@ fn a_cutover_that_fails_lets_the_source_go_on_and_can_be_repeated() {
 
 #[test]
 fn a_frozen_cutover_that_wakes_after_another_neither_writes_nor_lifts_the_pause() {
-    let (source, target) = pair();
-    for_each(&mut source.client(), 0..20_000, |n| format!("SET key:{n} old"));
-    let mut frozen = Migration::start(&source, &target, "--follow --cutover --replace");
-    frozen.wait_for("Verifying");
-    frozen.signal(Signal::STOP);
+    let (source, target, frozen) = retry_until("a cutover is frozen while it verifies", || {
+        let (source, target) = pair();
+        for_each(&mut source.client(), 0..20_000, |n| format!("SET key:{n} old"));
+        let mut cutover = Migration::start(&source, &target, "--follow --cutover --replace");
+        cutover.freeze_between("Verifying", "Switch").then_some((source, target, cutover))
+    });
     migrate(&source, &target, "--cutover --replace").exits(0);
     let mut client = target.client();
     for_each(&mut client, 0..20_000, |n| format!("SET key:{n} new"));
@@ -61,13 +62,14 @@ fn a_frozen_cutover_that_wakes_after_another_neither_writes_nor_lifts_the_pause(
 
 #[test]
 fn a_source_that_has_become_a_replica_meanwhile_is_not_cut_over() {
-    let (source, target) = pair();
-    for_each(&mut source.client(), 0..300, |n| format!("SET key:{n} {n}"));
-    let heir = quick().replica_of(source.port()).start();
-    heir.catch_up_with(&source);
-    let mut cutover = Migration::start(&source, &target, "--follow --cutover --rate 150");
-    cutover.wait_for("Copying");
-    cutover.signal(Signal::STOP);
+    let (source, _target, heir, cutover) = retry_until("a cutover is frozen in its copy", || {
+        let (source, target) = pair();
+        for_each(&mut source.client(), 0..300, |n| format!("SET key:{n} {n}"));
+        let heir = quick().replica_of(source.port()).start();
+        heir.catch_up_with(&source);
+        let mut cutover = Migration::start(&source, &target, "--follow --cutover --rate 150");
+        cutover.freeze_between("Copying", "Catching up").then_some((source, target, heir, cutover))
+    });
     heir.client().ok("REPLICAOF NO ONE");
     source.follow(heir.port());
     source.catch_up_with(&heir);

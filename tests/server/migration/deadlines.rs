@@ -6,22 +6,22 @@ use std::time::Duration;
 use super::pair;
 use crate::for_each;
 use crate::support::migration::{Load, Migration, assert_same_content, migrate};
-use crate::support::{from_env, now_ms, wait_until};
+use crate::support::{Reply, from_env, now_ms, wait_until};
 use crate::workload::{Deadlines, Workload};
 
 #[test]
-fn a_two_second_ttl_renewed_each_second_survives_a_ten_second_copy_with_its_exact_deadline() {
+fn a_five_second_ttl_that_is_renewed_survives_a_ten_second_copy_with_its_exact_deadline() {
     let (source, target) = pair();
     let (mut client, mut reader) = (source.client(), target.client());
     // Database 0 is copied first, so these wait on the target for all the ten seconds.
-    client.pipeline(&["SET lease 0 PX 2000", "HSETEX fields PX 2000 FIELDS 1 lease 0", "SELECT 1"]);
+    client.pipeline(&["SET lease 0 PX 5000", "HSETEX fields PX 5000 FIELDS 1 lease 0", "SELECT 1"]);
     let load = Load::start(&source, |client, _| {
         client.try_pipeline(&[
             "INCR lease",
-            "PEXPIRE lease 2000",
-            "HPEXPIRE fields 2000 FIELDS 1 lease",
+            "PEXPIRE lease 5000",
+            "HPEXPIRE fields 5000 FIELDS 1 lease",
         ])?;
-        sleep(Duration::from_secs(1));
+        sleep(Duration::from_millis(500));
         Ok(())
     });
     for_each(&mut client, 0..2000, |n| format!("SET key:{n} {n}"));
@@ -34,10 +34,10 @@ fn a_two_second_ttl_renewed_each_second_survives_a_ten_second_copy_with_its_exac
         let questions = ["GET lease", "PEXPIRETIME lease", "HPEXPIRETIME fields FIELDS 1 lease"];
         reader.pipeline(&questions) == client.pipeline(&questions)
     });
-    assert!(now_ms() - start_ms > 5000);
+    assert!(now_ms() - start_ms > 5000, "the copied deadlines have not passed");
     migrate(&source, &target, "--cutover").exits(0);
     let questions = ["PEXPIRETIME lease", "HPEXPIRETIME fields FIELDS 1 lease"];
-    wait_until("they agree", || reader.pipeline(&questions) == client.pipeline(&questions));
+    assert_eq!(reader.pipeline(&questions), client.pipeline(&questions));
     drop(load);
 }
 
@@ -67,24 +67,31 @@ fn deadlines_held_by_a_killed_run_come_back_exactly_under_any_new_name() {
 fn what_the_target_expired_while_the_tool_was_down_is_copied_again() {
     let (source, target) = pair();
     let (mut client, mut reader) = (source.client(), target.client());
-    client.pipeline(&["SET hits 100", "SADD set a", "HSET hash kept 1 hits 100"]);
-    let mut following = Migration::start(&source, &target, "--follow");
-    following.wait_for("In step");
-    client.pipeline(&["PEXPIRE hits 3000", "PEXPIRE set 3000", "HPEXPIRE hash 3000 FIELDS 1 hits"]);
-    following.wait_until("they have true deadlines", || {
-        let replies = reader.pipeline(&["PTTL hits", "PTTL set", "HPTTL hash FIELDS 1 hits"]);
-        [&replies[0], &replies[1], &replies[2].items()[0]]
-            .iter()
-            .all(|it| (0..=3000).contains(&it.integer()))
+    wait_until("the source renews them before their deadline", || {
+        client.pipeline(&["SET hits 100", "SADD set a", "HSET hash kept 1 hits 100"]);
+        let mut following = Migration::start(&source, &target, "--follow");
+        following.wait_for("In step");
+        #[rustfmt::skip]
+        client.pipeline(&[
+            "PEXPIRE hits 3000", "PEXPIRE set 3000", "HPEXPIRE hash 3000 FIELDS 1 hits",
+        ]);
+        following.wait_until("they have true deadlines, or have expired", || {
+            let replies = reader.pipeline(&["PTTL hits", "PTTL set", "HPTTL hash FIELDS 1 hits"]);
+            [&replies[0], &replies[1], &replies[2].items()[0]]
+                .iter()
+                .all(|it| matches!(it.integer(), -2 | 0..=3000))
+        });
+        // The place in the record moves past a batch only with the next.
+        following.wait_for_a_write(&source, &target);
+        drop(following);
+        #[rustfmt::skip]
+        let replies = client.pipeline(&[
+            "INCR hits", "PEXPIRE hits 600000", "SUNIONSTORE union set", "DEL set",
+            "HINCRBY hash hits 1", "HPERSIST hash FIELDS 1 hits",
+        ]);
+        replies[..5] == [101, 1, 1, 1, 101].map(Reply::Integer)
+            && replies[5].items() == [Reply::Integer(1)]
     });
-    // The place in the record moves past a batch only with the next.
-    following.wait_for_a_write(&source, &target);
-    drop(following);
-    #[rustfmt::skip]
-    client.pipeline(&[
-        "INCR hits", "PEXPIRE hits 600000", "SUNIONSTORE union set", "DEL set",
-        "HINCRBY hash hits 1", "HPERSIST hash FIELDS 1 hits",
-    ]);
     wait_until("the target expires them", || {
         reader.ok("EXISTS hits set").integer() + reader.ok("HEXISTS hash hits").integer() == 0
     });

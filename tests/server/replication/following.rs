@@ -137,17 +137,18 @@ fn a_stalled_replica_holds_up_no_writer_takes_no_memory_and_is_dropped_in_the_en
 
 #[test]
 fn the_primary_deletes_for_time_and_a_promoted_replica_does_so_itself() {
-    let (mut primary, replica) = pair(quick());
+    let (mut primary, replica) = pair(quick().set("enable-debug-command", "local"));
     let (mut writer, mut reader) = (primary.client(), replica.client());
     writer.pipeline(&["SET brief 1 PX 20", "SET last 1"]);
     replica.catch_up_with(&primary);
     wait_until("the deletion arrives", || reader.ok("DBSIZE").integer() == 1);
 
-    writer.ok("PEXPIRE last 1500");
+    writer.ok("DEBUG SET-ACTIVE-EXPIRE 0");
+    writer.ok("PEXPIRE last 300");
     replica.catch_up_with(&primary);
     primary.kill();
     wait_until("the key is hidden", || reader.ok("GET last").is_null());
-    assert_eq!(reader.info_number("expired_keys"), 0);
+    assert_eq!((reader.ok("DBSIZE").integer(), reader.info_number("expired_keys")), (1, 0));
     reader.ok("REPLICAOF NO ONE");
     wait_until("the key is deleted", || reader.ok("DBSIZE").integer() == 0);
 }

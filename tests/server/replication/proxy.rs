@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 
-use crate::support::{PATIENCE, listen, wait_until};
+use crate::support::{PATIENCE, listen, retry_until};
 
 pub struct Proxy {
     listener: TcpListener,
@@ -19,12 +19,7 @@ impl Proxy {
 
     /// The replica's next connection.
     pub fn accept(&self) -> TcpStream {
-        let mut accepted = None;
-        wait_until("the replica connects", || {
-            accepted = self.listener.accept().ok();
-            accepted.is_some()
-        });
-        let stream = accepted.unwrap().0;
+        let (stream, _) = retry_until("the replica connects", || self.listener.accept().ok());
         stream.set_nonblocking(false).and(stream.set_nodelay(true)).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream
