@@ -1,13 +1,9 @@
 //! Damaged files give the right data or a refusal, never wrong data.
 
-use std::collections::BTreeMap;
-
-use super::rig::{Clock, Content, Node, assert_same, config, recover, with_node};
+use super::rig::{Clock, Content, Files, Node, assert_same, config, recover, with_node};
 use crate::config::Config;
 use crate::disk::envelope::checksum;
 use crate::disk::sim::SimDisk;
-
-type Files = BTreeMap<String, Vec<u8>>;
 
 /// Two snapshots and several segments, as a clean stop leaves them.
 fn stopped_folder() -> (Files, Content) {
@@ -202,19 +198,4 @@ fn too_few_databases_are_refused_with_the_number_needed() {
         let error = with_node(&disk, &fewer, &Clock::default(), |_| ()).unwrap_err();
         assert!(error.to_string().contains("`databases` to 10"), "{error}");
     }
-}
-
-#[test]
-fn without_history_only_the_previous_snapshot_and_the_log_since_are_kept() {
-    let disk = SimDisk::default();
-    let churn = |node: &mut Node| {
-        for _ in 0..20 {
-            (0..10).for_each(|_| drop(node.run(&format!("SET key {}", "v".repeat(1000)))));
-            node.save().unwrap();
-        }
-    };
-    with_node(&disk, &config("history-max-age 0"), &Clock::default(), churn).unwrap();
-    let count = |prefix| disk.files().keys().filter(|name| name.starts_with(prefix)).count();
-    assert_eq!(count("snapshot-"), 2);
-    assert!(count("log-") <= 2);
 }

@@ -1,8 +1,6 @@
 //! Importing Redis's files, and keeping an RDB, when the power may fail at any step.
 
-use std::collections::BTreeMap;
-
-use super::rig::{Clock, Content, Node, Reply, assert_same, content_of, recover, with_node};
+use super::rig::{Clock, Content, Files, Node, Reply, assert_same, content_of, recover, with_node};
 use crate::config::{Config, RdbName};
 use crate::disk::sim::SimDisk;
 use crate::interop::RdbReader;
@@ -10,8 +8,6 @@ use crate::resp::encode;
 use crate::store::create::write_keyspace;
 use crate::store::folder::Folder;
 use crate::store::{Loader, StoreError, publish_first_snapshot};
-
-type Files = BTreeMap<String, Vec<u8>>;
 
 const WRITES: [&str; 4] = ["SET a 1", "RPUSH list x y", "SELECT 3", "HSET hash field value"];
 

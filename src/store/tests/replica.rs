@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use super::rig::{
-    Clock, Node, Reply, assert_same, primary_address, snapshot_for_replica, with_node,
+    Clock, HOUR_MS, Node, Reply, assert_same, primary_address, snapshot_for_replica, with_node,
 };
 use crate::config::Config;
 use crate::disk::sim::SimDisk;
 use crate::log::Position;
 use crate::store::{Feed, SyncError};
-
-const HOUR_MS: u64 = 3_600_000;
 
 fn replica_config() -> Config {
     Config { replicaof: Some(primary_address()), ..Config::default() }

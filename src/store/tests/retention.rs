@@ -1,11 +1,9 @@
 //! History stays within its limits, gives way to a full disk, and never costs what recovery needs.
 
-use super::rig::{Clock, Node, assert_same, config, recover, with_node};
+use super::rig::{Clock, HOUR_MS, Node, assert_same, config, recover, with_node};
 use crate::disk::sim::SimDisk;
 use crate::log::SEGMENT_PREFIX;
 use crate::snapshot::SNAPSHOT_PREFIX;
-
-const HOUR_MS: u64 = 3_600_000;
 
 fn count(disk: &SimDisk, prefix: &str) -> usize {
     disk.files().keys().filter(|name| name.starts_with(prefix)).count()
@@ -120,4 +118,18 @@ fn two_saves_without_history_purge_deleted_data() {
         (0..2).for_each(|_| node.save().unwrap());
         assert!(!holds_it());
     });
+}
+
+#[test]
+fn without_history_only_the_previous_snapshot_and_the_log_since_are_kept() {
+    let disk = SimDisk::default();
+    let churn = |node: &mut Node| {
+        for _ in 0..20 {
+            (0..10).for_each(|_| drop(node.run(&format!("SET key {}", "v".repeat(1000)))));
+            node.save().unwrap();
+        }
+    };
+    with_node(&disk, &config("history-max-age 0"), &Clock::default(), churn).unwrap();
+    assert_eq!(count(&disk, SNAPSHOT_PREFIX), 2);
+    assert!(count(&disk, SEGMENT_PREFIX) <= 2);
 }

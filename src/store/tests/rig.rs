@@ -8,6 +8,7 @@ mod content;
 mod reply;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -27,6 +28,10 @@ use crate::store::checkpoint::Worker;
 use crate::store::saver::Save;
 use crate::store::saves::SaveResult;
 use crate::store::{RdbOptions, Store, StoreError};
+
+pub const HOUR_MS: u64 = 3_600_000;
+
+pub type Files = BTreeMap<String, Vec<u8>>;
 
 #[derive(Clone)]
 pub struct Clock(Arc<AtomicU64>);

@@ -16,10 +16,9 @@ use crate::store::Pause;
 use crate::store::checkpoint::Worker;
 use crate::store::saver::Save;
 use crate::store::saves::SaveResult;
-use crate::store::tests::rig::{Clock, Node, respond};
+use crate::store::tests::rig::{Clock, HOUR_MS, Node, respond};
 
 const POLICIES: [&str; 4] = ["always", "always", "everysec", "no"];
-const HOUR_MS: u64 = 3_600_000;
 
 pub struct Machine<'a> {
     pub disk: SimDisk,

@@ -43,6 +43,8 @@ const EVENTS: &[&str] = &[
     "failed snapshots",
     "full syncs",
     "resumed syncs",
+    "failovers",
+    "clean stops",
 ];
 
 /// No other failure counts as catching a mutation.
