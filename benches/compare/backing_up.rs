@@ -1,7 +1,6 @@
 //! A first backup of a running server, until it is durable: `perdure backup` and `redis-cli --rdb`.
 
 use std::process::{Command, Stdio};
-use std::time::Instant;
 
 use crate::load::fill;
 use crate::report::Figure;
@@ -18,18 +17,13 @@ const MEMORY: Figure =
 pub const FIRST: Scenario = Scenario::new(&[TIME, MEMORY], first);
 
 fn first(trial: &mut Trial) {
-    let mut server = trial.launch(None).prepare();
-    let program = server.program();
-    if program != Program::Perdure {
-        // Or they would wait 5 seconds for more replicas.
-        server.set("repl-diskless-sync-delay", "0");
-    }
-    server.start();
+    // Or the peers would wait 5 seconds for more replicas.
+    let server = trial.launch(None).set("repl-diskless-sync-delay", "0").start();
     fill(&server, data::STRING, trial.scaled(10_000_000));
     machine::flush_disks();
 
     let port = server.port().to_string();
-    let (binary, args) = match program {
+    let (binary, args) = match server.program() {
         Program::Perdure => {
             (env!("CARGO_BIN_EXE_perdure").into(), format!("backup redis://127.0.0.1:{port} out"))
         }
@@ -41,12 +35,7 @@ fn first(trial: &mut Trial) {
         .current_dir(server.home())
         .stdout(Stdio::null())
         .stderr(Stdio::null());
-    let (start, mut seconds) = (Instant::now(), 0.0);
-    let mut tool = command.spawn().expect("the tool runs");
-    let peak_bytes = machine::peak_bytes_during(tool.id(), || {
-        assert!(tool.wait().expect("it is our child").success(), "the backup failed");
-        seconds = start.elapsed().as_secs_f64();
-    });
+    let (seconds, peak_bytes) = machine::measure_tool(&mut command);
     trial.record(&TIME, seconds, "");
     trial.record(&MEMORY, peak_bytes, "");
 }

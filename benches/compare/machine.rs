@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -127,4 +127,15 @@ pub fn peak_bytes_during(pid: u32, work: impl FnOnce() + Send) -> f64 {
         }
         peak
     })
+}
+
+/// Runs a tool, which must succeed. Returns its seconds and its peak bytes.
+pub fn measure_tool(command: &mut Command) -> (f64, f64) {
+    let (start, mut seconds) = (Instant::now(), 0.0);
+    let mut tool = command.spawn().expect("the tool runs");
+    let peak_bytes = peak_bytes_during(tool.id(), || {
+        assert!(tool.wait().expect("it is our child").success(), "{command:?} failed");
+        seconds = start.elapsed().as_secs_f64();
+    });
+    (seconds, peak_bytes)
 }

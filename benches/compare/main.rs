@@ -127,11 +127,13 @@ fn select(filters: &[String]) -> Result<Vec<&'static str>, &str> {
     Ok(wanted)
 }
 
+/// Those that `--only` names, or all if it names none.
+fn chosen_programs(only: &[String]) -> impl Iterator<Item = Program> {
+    PROGRAMS.into_iter().filter(|it| only.is_empty() || only.iter().any(|name| name == it.name()))
+}
+
 fn run(options: &Options, wanted: &[&'static str]) -> ExitCode {
-    let chosen = |program: &Program| {
-        options.only.is_empty() || options.only.iter().any(|name| name == program.name())
-    };
-    let programs: Vec<_> = PROGRAMS.into_iter().filter(chosen).collect();
+    let programs: Vec<_> = chosen_programs(&options.only).collect();
     // A missing peer should stop the run now, not minutes in.
     programs.iter().for_each(|program| drop(program.command()));
 

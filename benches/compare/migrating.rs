@@ -123,11 +123,8 @@ fn without_tools(trial: &mut Trial, keys: u32) {
 }
 
 fn start(program: Program) -> Server {
-    match program {
-        Program::Perdure => launch(program, None).start(),
-        // Or it would wait 5 seconds for more replicas.
-        _ => launch(program, None).set("repl-diskless-sync-delay", "0").start(),
-    }
+    // Or Redis would wait 5 seconds for more replicas.
+    launch(program, None).set("repl-diskless-sync-delay", "0").start()
 }
 
 fn source_and_target(program: Program, keys: u32) -> [Server; 2] {
@@ -151,12 +148,7 @@ fn rate_of(keys: u32, work: impl FnOnce()) -> f64 {
 fn run_tool(name: &str, servers: [&Server; 2], keys: u32) -> (f64, f64) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_perdure"));
     command.arg(name).args(servers.map(Server::url)).stdout(Stdio::null());
-    let (start, mut seconds) = (Instant::now(), 0.0);
-    let mut tool = command.spawn().expect("the tool runs");
-    let peak_bytes = machine::peak_bytes_during(tool.id(), || {
-        assert!(tool.wait().expect("it is our child").success(), "{name} failed");
-        seconds = start.elapsed().as_secs_f64();
-    });
+    let (seconds, peak_bytes) = machine::measure_tool(&mut command);
     (f64::from(keys) / seconds, peak_bytes)
 }
 

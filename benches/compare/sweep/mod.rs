@@ -54,8 +54,7 @@ fn parse_slice(text: &str) -> Result<(usize, usize), &'static str> {
 
 impl Options {
     fn programs(&self) -> impl Iterator<Item = Program> {
-        let is_chosen = |it: &Program| self.only.iter().any(|name| name == it.name());
-        PROGRAMS.into_iter().filter(move |it| self.only.is_empty() || is_chosen(it))
+        crate::chosen_programs(&self.only)
     }
 
     /// Whether to run a case. With `--list` it prints the name instead.
