@@ -3,14 +3,14 @@
 from pathlib import Path
 
 import mounts
-from damage import run_tool, steps_in, url
+from damage import steps_in
 from harness import MB, Scene, require
 from ledger import Ledger
 
 
 def require_restores(scene: Scene, repository: Path, ledger: Ledger, steps: int) -> None:
-    run_tool(scene, "check", repository)
-    run_tool(scene, "restore", repository, restored := scene.new_path("restored"))
+    scene.run("check", repository)
+    scene.run("restore", repository, restored := scene.new_path("restored"))
     require(steps_in(scene, restored, ledger) == steps, "LOST WRITES: the backup is short")
 
 
@@ -27,9 +27,9 @@ def backup_power_cut(scene: Scene) -> str:
     for options in ((), (), ("--full",)):
         with server.connect() as client:
             ledger.write(client, 50)
-        run_tool(scene, "backup", url(server), disk / "new" / "backup", *options)
+        scene.run("backup", server.url, disk / "new" / "backup", *options)
         require_restores(scene, cut() / "new" / "backup", ledger, ledger.acknowledged)
-    run_tool(scene, "restore", disk / "new" / "backup", disk / "restored")
+    scene.run("restore", disk / "new" / "backup", disk / "restored")
     steps = steps_in(scene, cut() / "restored", ledger)
     require(steps == ledger.acknowledged, "LOST WRITES: the restored folder is short")
     return "3 backups and a restore were whole after a cut"
@@ -38,8 +38,8 @@ def backup_power_cut(scene: Scene) -> str:
 def backup_full_disk(scene: Scene) -> str:
     disk, ledger = mounts.mount_tmpfs(scene, 32 * MB), Ledger("writer")
     server, repository = scene.serve(scene.new_path("data")), disk / "backup"
-    back_up = ("backup", url(server), repository)
-    run_tool(scene, *back_up)
+    back_up = ("backup", server.url, repository)
+    scene.run(*back_up)
     for command in (back_up, (*back_up, "--full"), ("restore", repository, disk / "restored")):
         backed_up = ledger.acknowledged
         with server.connect() as client:
@@ -49,7 +49,7 @@ def backup_full_disk(scene: Scene) -> str:
         require(status == 2 and "Free some space" in refusal, f"no remedy is named:\n{refusal}")
         require_restores(scene, repository, ledger, backed_up)
         filler.unlink()
-        run_tool(scene, *command)
-        run_tool(scene, *back_up)
+        scene.run(*command)
+        scene.run(*back_up)
         require_restores(scene, repository, ledger, ledger.acknowledged)
     return "2 backups and a restore were refused, harmed nothing, and worked once there was room"

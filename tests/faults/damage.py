@@ -80,15 +80,6 @@ def is_sealed(folder: Path) -> bool:
     return SEAL_START in newest_segment(folder).read_bytes().rstrip(b"\0")[-FRAME_HEADER_BYTES:]
 
 
-def run_tool(scene: Scene, *arguments: object) -> None:
-    status, output = scene.tool(*arguments)
-    require(status == 0, f"`perdure {arguments[0]}` failed:\n{output}")
-
-
-def url(server: Server) -> str:
-    return f"redis://127.0.0.1:{server.port}"
-
-
 def make_original(scene: Scene, ending: str, saves: int, *options: Word) -> Original:
     """Each restart begins a segment."""
     folder, ledger, repository = scene.new_path("data"), Ledger("writer"), scene.new_path("backup")
@@ -106,7 +97,7 @@ def make_original(scene: Scene, ending: str, saves: int, *options: Word) -> Orig
             server.stop()
     # A backup makes its source save, so it is taken from a copy.
     server = scene.serve(Path(shutil.copytree(folder, scene.new_path("data"))), *options)
-    run_tool(scene, "backup", url(server), repository)
+    scene.run("backup", server.url, repository)
     server.kill()
     return Original(folder, ledger, repository, options)
 
@@ -188,7 +179,7 @@ def require_true_strings(server: Server, ledger: Ledger) -> None:
 
 def try_each(scene: Scene, original: Original, all_harms: list[Harm]) -> Counter[str]:
     restored = scene.new_path("restored")
-    run_tool(scene, "restore", original.repository, restored)
+    scene.run("restore", original.repository, restored)
     require_all(scene, restored, original)
     outcomes = Counter[str]()
     for harm in all_harms:
@@ -201,6 +192,7 @@ def try_each(scene: Scene, original: Original, all_harms: list[Harm]) -> Counter
 
 
 def summary(outcomes: Counter[str], what: str) -> str:
+    require(outcomes["refused"], f"none of the {what} has hit the data")
     counts = ", ".join(f"{count} {outcome}" for outcome, count in sorted(outcomes.items()))
     return f"{outcomes.total()} {what}: {counts}, 0 wrong"
 
@@ -258,10 +250,10 @@ def make_repository(scene: Scene, key: tuple[object, ...]) -> Original:
     with server.connect() as client:
         for options in runs:
             ledger.write(client, STEPS_PER_BACKUP)
-            run_tool(scene, "backup", url(server), repository, *key, *options)
+            scene.run("backup", server.url, repository, *key, *options)
     server.kill()
     if key:
-        run_tool(scene, "prune", repository, "--keep", "0s", *key)
+        scene.run("prune", repository, "--keep", "0s", *key)
         for pattern in ("*.pruned", "*-merged*"):
             require(list(repository.glob(pattern)), f"pruning left no {pattern}")
     return Original(repository, ledger, repository)
@@ -297,9 +289,9 @@ def restore_after(scene: Scene, original: Original, harm: Harm, key: tuple[objec
     require(name in refusal and "intact copy" in refusal, f"no remedy is named:\n{refusal}")
     if moments := re.findall(r"\d{4}-[-\dT:.]+Z", refusal):
         earlier = scene.new_path("earlier")
-        run_tool(scene, "restore", repository, earlier, "--at", moments[-1], *key)
+        scene.run("restore", repository, earlier, "--at", moments[-1], *key)
         require(steps_in(scene, earlier, original.ledger) >= STEPS_PER_BACKUP, "no base is left")
     shutil.copy(original.repository / harm.file, repository)
-    run_tool(scene, "restore", repository, target, *key)
+    scene.run("restore", repository, target, *key)
     require_all(scene, target, original)
     return "refused"

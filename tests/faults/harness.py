@@ -131,6 +131,10 @@ class Server:
     port: int
     log: Path
 
+    @property
+    def url(self) -> str:
+        return f"redis://127.0.0.1:{self.port}"
+
     def connect(self) -> Client:
         return Client(self.port)
 
@@ -222,6 +226,11 @@ class Scene:
         output = process.communicate(timeout=PATIENCE_S)[0].decode(errors="replace")
         require(process.returncode in (0, 1, 2), f"`perdure {arguments[0]}` died:\n{output}")
         return process.returncode, output
+
+    def run(self, *arguments: Any) -> None:
+        """Like `tool`, for a subcommand that must succeed."""
+        status, output = self.tool(*arguments)
+        require(status == 0, f"`perdure {arguments[0]}` failed:\n{output}")
 
 
 def free_ports(first: int, last: int) -> Iterator[int]:

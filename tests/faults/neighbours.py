@@ -141,6 +141,5 @@ def clock_jumps(scene: Scene) -> str:
     server = scene.serve(folder)
     verify_all(server, [ledger])
     server.stop()
-    status, report = scene.tool("check", folder)
-    require(status == 0, report)
+    scene.run("check", folder)
     return f"{len(shifts_s)} jumps of up to 20 years; {longest(waits_s)}"
