@@ -27,7 +27,7 @@ use crate::transfer::{Progress, ServerUrl};
 pub enum BackupError {
     #[error(transparent)]
     Repository(#[from] RepositoryError),
-    #[error("cannot back up the source: {0}{advice}", advice = .0.advice())]
+    #[error("cannot back up the source: {0}{advice}", advice = advice_on(.0))]
     Source(#[from] ClientError),
     #[error("the source's snapshot cannot be used: {0}. Look in the source's log for the cause")]
     Snapshot(String),
@@ -35,6 +35,19 @@ pub enum BackupError {
     Unshipped,
     #[error(transparent)]
     System(std::io::Error),
+}
+
+fn advice_on(error: &ClientError) -> &'static str {
+    match error {
+        ClientError::Refused(reply)
+            if (reply.starts_with("ERR") || reply.starts_with("NOPERM"))
+                && reply.to_ascii_lowercase().contains("psync") =>
+        {
+            " - a backup needs PSYNC. Where that cannot be allowed, `perdure convert URL out.rdb` \
+             copies the keys, though not as of one moment."
+        }
+        _ => error.advice(),
+    }
 }
 
 /// What the tasks of one run share.

@@ -23,7 +23,7 @@ Examples:
   perdure backup redis://localhost:6379 /backups/cache
   perdure backup --follow redis://localhost 's3://bucket/cache?region=eu-west-1'")]
 pub struct Backup {
-    /// redis://[[USER]:PASSWORD@]HOST[:PORT], or rediss://...[?cacert=FILE&cert=FILE&key=FILE]
+    /// redis://[[USER]:PASSWORD@]HOST[:PORT], or rediss://...[?cacert=FILE&cert=FILE&key=FILE&verify-hostname=no]
     source: String,
     /// A folder, or s3://BUCKET/PREFIX[?endpoint=URL&region=NAME&credentials=instance]
     #[arg(value_name = "REPO")]

@@ -19,8 +19,8 @@ static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 #[derive(clap::Args)]
 #[command(
     after_help = "After a kill or a lost connection, the same command goes on from where the target is.
-The exit code is 0 when the job is done or --follow is stopped, 1 if --dry-run finds something that
-would stop it or a cutover is interrupted, and 2 on an error.
+The exit code is 0 when the job is done or --follow is stopped or taken over, 1 if --dry-run finds
+something that cannot be carried or a cutover is interrupted, and 2 on an error.
 
 Examples:
   perdure migrate redis://old:6379 redis://new:6379 --dry-run
@@ -31,7 +31,7 @@ Examples:
 pub struct Migrate {
     #[command(flatten)]
     source: SourceArg,
-    /// redis://[[USER]:PASSWORD@]HOST[:PORT], or rediss://...[?cacert=FILE&cert=FILE&key=FILE]
+    /// redis://[[USER]:PASSWORD@]HOST[:PORT], or rediss://...[?cacert=FILE&cert=FILE&key=FILE&verify-hostname=no]
     target: String,
     /// Keep the target in step, through outages, until SIGINT or SIGTERM. Prints rate, lag and ETA
     #[arg(long)]
@@ -106,7 +106,7 @@ impl Migrate {
         let falls_short = match done.outcome {
             Ending::DryRun => !done.skipped.is_empty() && !options.skips_unsupported,
             Ending::Stopped => self.cutover,
-            Ending::Finished | Ending::CutOver => false,
+            Ending::Finished | Ending::CutOver | Ending::TakenOver => false,
         };
         printer.finish(&done, !falls_short)
     }

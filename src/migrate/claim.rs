@@ -1,7 +1,8 @@
 //! Decides whether a job may write to a target, and takes the target over from any earlier run.
 
 use super::record::{OWN_KEY, RECORD_KEY, Record, UNLINK_SETS};
-use super::target::Target;
+use super::run::Run;
+use super::target::{Target, count_evicted_keys};
 use super::{Existing, Job};
 use crate::transfer::client::Response;
 use crate::transfer::{
@@ -22,10 +23,6 @@ fn refuse<T>(problem: String) -> Result<T, TransferError> {
     Err(TransferError::Refused(problem))
 }
 
-fn overtaken<T>(server: &LiveServer) -> Result<T, TransferError> {
-    refuse(format!("another run has taken over {server}. Leave the job to that one."))
-}
-
 impl Job<'_> {
     /// Changes nothing.
     pub fn inspect(&self, source: Option<&Server>) -> Result<(LiveServer, Found), TransferError> {
@@ -34,7 +31,7 @@ impl Job<'_> {
         let mut server = LiveServer::over(link, self.target)?;
         let found = match (read_record(&mut server)?, self.options.existing) {
             (Some(record), _) if self.has_claimed.get() && record.run != self.run => {
-                return overtaken(&server);
+                return Err(server.overtaken());
             }
             (Some(record), _) if record.job == self.description() => Found::ThisJob,
             (Some(_), Existing::Replace) => Found::Data,
@@ -46,12 +43,7 @@ impl Job<'_> {
                     self.options.way_to_start_anew()
                 ));
             }
-            (None, _) if self.has_claimed.get() => {
-                return refuse(format!(
-                    "{server} no longer has the record of this migration: another run has finished \
-                     it, or the server has lost data. Check with perdure verify."
-                ));
-            }
+            (None, _) if self.has_claimed.get() => return Err(server.overtaken()),
             (None, _) if self.has_admissible_data(&mut server)? => Found::Data,
             (None, _) => Found::Nothing,
         };
@@ -151,13 +143,24 @@ impl Job<'_> {
             }
             (Found::Data, Some(record)) if self.options.existing == Existing::Replace => self
                 .begin(&mut server, Record { deadlines: record.deadlines, ..Record::default() })?,
-            _ => return overtaken(&server),
+            _ => return Err(server.overtaken()),
         };
         let mut target =
             Target::new(server, self.options, Record { job, run: self.run.clone(), ..record });
         target.save_now()?;
         self.has_claimed.set(true);
         Ok(target)
+    }
+
+    /// A run that finishes removes the record, but so does a target that is emptied or evicts keys.
+    pub fn has_target_lost_data(&self, run: &Run) -> Result<bool, TransferError> {
+        let mut link = Link::connect(self.target)?;
+        if link.call(&[b"GET", RECORD_KEY])? != Response::Null {
+            return Ok(false);
+        }
+        let had_keys = run.done.counts.keys > 0 || run.done.resumed;
+        Ok(Some(count_evicted_keys(&mut link)?) > run.evicted_keys
+            || (had_keys && key_counts(&mut link)?.is_empty()))
     }
 
     /// Leaves what it queues to the batch that stores the new record.

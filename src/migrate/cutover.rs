@@ -31,6 +31,8 @@ struct Pause<'a> {
     failure: Option<String>,
     /// The job is being finished, so an interruption comes too late.
     is_sealed: bool,
+    /// Why the pause could not be lifted.
+    lift_failure: Option<TransferError>,
 }
 
 impl Pause<'_> {
@@ -60,7 +62,11 @@ impl Pause<'_> {
         self.failure.get_or_insert_with(|| "interrupted".into());
         let links = std::mem::take(&mut self.links);
         if !links.is_empty() && is_claimed_by(self.target, self.run) {
-            links.into_iter().for_each(|mut link| _ = link.call(&["CLIENT", "UNPAUSE"]));
+            for mut link in links {
+                if let Err(error) = link.call(&["CLIENT", "UNPAUSE"]) {
+                    self.lift_failure = Some(error);
+                }
+            }
         }
     }
 }
@@ -87,6 +93,7 @@ impl Job<'_> {
             renewed_at: Instant::now(),
             failure: None,
             is_sealed: false,
+            lift_failure: None,
         });
         let ((working, ended), is_interrupted) = (mpsc::channel::<()>(), self.meter.is_interrupted);
         let finished = std::thread::scope(|scope| {
@@ -106,6 +113,11 @@ impl Job<'_> {
         let mut pause = pause.into_inner();
         if let Err(error) = finished {
             pause.lift();
+            if let Some(failure) = pause.lift_failure {
+                self.meter.note(format_args!(
+                    "The pause was not lifted, and runs out within {LEASE:?}: {failure}"
+                ));
+            }
             return Err(TransferError::Refused(format!(
                 "the cutover is called off, and its pause ends: {}.",
                 error.to_string().trim_end().trim_end_matches('.')

@@ -15,6 +15,7 @@ mod hash_sets;
 mod losses;
 mod once;
 mod record;
+mod rights;
 mod run;
 mod status;
 mod stream;

@@ -24,12 +24,7 @@ impl Job<'_> {
             self.source,
             reply.split(", with args").next().unwrap_or(reply)
         );
-        if self.options.follows || self.options.cutover.is_some() {
-            return Err(TransferError::Refused(format!(
-                "{refusal}, so it cannot be followed. Copy it once without --follow and --cutover, then \
-                 stop its writers and run perdure verify --fix."
-            )));
-        }
+        self.do_without_stream(&refusal)?;
         self.copy_once(server, found, run)?;
         run.done.notes.insert(
             0,
@@ -37,6 +32,17 @@ impl Job<'_> {
                 "{refusal}, so this copy is no snapshot. To complete it, stop the writers and run perdure verify --fix."
             ),
         );
+        Ok(())
+    }
+
+    /// Fails if the options need the stream that the source has refused.
+    fn do_without_stream(&self, refusal: &str) -> Result<(), TransferError> {
+        if self.options.follows || self.options.cutover.is_some() {
+            return Err(TransferError::Refused(format!(
+                "{refusal}, so it cannot be followed. Copy it once without --follow and --cutover, then \
+                 stop its writers and run perdure verify --fix."
+            )));
+        }
         Ok(())
     }
 
@@ -75,6 +81,7 @@ impl Job<'_> {
     /// Changes nothing, and does not make the source take a snapshot.
     pub fn dry_run(&self, done: &mut Migrated) -> Result<(), TransferError> {
         let (server, found) = self.inspect(self.source.server())?;
+        self.check_rights(done)?;
         let mut source = self.source.open(&Progress::default())?.narrowed(&self.options.filter);
         let losses;
         (done.counts, losses) = self.survey(&mut source, &server)?;
@@ -83,6 +90,7 @@ impl Job<'_> {
                 (source.dialects.general, counted(source.primaries.len() as u64, "primary"));
             done.notes.push(format!("The source speaks {dialect}, and has {nodes}."));
             if forbids_psync(source)? {
+                self.do_without_stream(&format!("{source} does not allow PSYNC"))?;
                 done.notes
                     .push("It does not allow PSYNC, so it can be scanned but not followed.".into());
             }

@@ -8,7 +8,7 @@ use super::claim::Found;
 use super::copy::{Copier, next_piece};
 use super::status::{Ending, Migrated, Phase};
 use super::stream::{Feed, Follower, News, Piece};
-use super::target::Target;
+use super::target::{Target, count_evicted_keys};
 use super::{Existing, Job};
 use crate::log::{HistoryId, Position};
 use crate::transfer::{Link, LiveServer, Server, TransferError, counted, key_counts};
@@ -28,6 +28,8 @@ pub struct Run {
     /// The commands that the target has refused, in lower case. Their keys are copied instead.
     refused: AHashSet<Vec<u8>>,
     pub copies: u32,
+    /// How many keys the target had evicted when this run first reached it.
+    pub evicted_keys: Option<u64>,
     /// Whether the latest try has reached both servers.
     has_connected: bool,
 }
@@ -50,6 +52,9 @@ impl Job<'_> {
             if self.meter.is_interrupted() && run.done.outcome != Ending::CutOver {
                 run.done.outcome = Ending::Stopped;
                 return Ok(());
+            }
+            if matches!(error, TransferError::Overtaken(_)) {
+                return self.give_way(error, run);
             }
             if std::mem::take(&mut run.has_connected) {
                 (worked_at, last_told) = (Instant::now(), String::new());
@@ -74,6 +79,23 @@ impl Job<'_> {
         }
     }
 
+    /// A follower is meant to be taken over. If that were a failure, a supervisor would start it
+    /// again, on a target that may have clients by then.
+    fn give_way(&self, error: TransferError, run: &mut Run) -> Result<(), TransferError> {
+        if self.has_target_lost_data(run).unwrap_or(false) {
+            return Err(TransferError::Refused(format!(
+                "{} was emptied or has evicted keys, and so has lost the record of this migration. \
+                 Check it with perdure verify.",
+                self.target
+            )));
+        }
+        if !self.options.follows || self.options.cutover.is_some() {
+            return Err(error);
+        }
+        run.done.outcome = Ending::TakenOver;
+        Ok(())
+    }
+
     fn attempt(&self, run: &mut Run) -> Result<(), TransferError> {
         let source = match self.source.server() {
             // A cluster's primaries may be others by now.
@@ -83,7 +105,11 @@ impl Job<'_> {
             ),
             known => known.cloned(),
         };
-        let (server, found) = self.inspect(source.as_ref())?;
+        let (mut server, found) = self.inspect(source.as_ref())?;
+        if !self.has_claimed.get() {
+            run.evicted_keys = Some(count_evicted_keys(server.reader(0)?)?);
+            self.check_rights(&mut run.done)?;
+        }
         run.has_connected = true;
         let Some(source) = &source else { return self.copy_once(server, found, run) };
         if !matches!(found, Found::ThisJob) {

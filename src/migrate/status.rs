@@ -68,6 +68,8 @@ pub enum Ending {
     CutOver,
     /// The same command goes on from there.
     Stopped,
+    /// Another run has the job now, or has finished it.
+    TakenOver,
     DryRun,
 }
 
@@ -222,6 +224,11 @@ impl fmt::Display for Migrated {
                 out,
                 "Stopped before the end, so do not use the target yet. The same command goes on from \
                  here. Without --follow, or with --cutover, it finishes."
+            ),
+            (Ending::TakenOver, _) => writeln!(
+                out,
+                "Another run has taken over or finished the job, and says when the target is ready. Do \
+                 not start this one again. If there was no other, check the target with perdure verify."
             ),
             (_, Some(until_ms)) => writeln!(
                 out,

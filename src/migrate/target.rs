@@ -12,8 +12,8 @@ use super::record::{
 use super::{Existing, Options};
 use crate::transfer::client::Response;
 use crate::transfer::{
-    Fence, Item, Key, LiveServer, Scan, Subject, TransferError, Uncarried, counted, info_field,
-    is_bookkeeping, key_counts, library_name,
+    Fence, Item, Key, Link, LiveServer, Scan, Subject, TransferError, Uncarried, counted,
+    info_field, is_bookkeeping, key_counts, library_name,
 };
 
 pub struct Target<'a> {
@@ -267,8 +267,7 @@ impl<'a> Target<'a> {
     }
 
     pub fn count_evicted_keys(&mut self) -> Result<u64, TransferError> {
-        let stats = self.server.reader(0)?.info("stats")?;
-        Ok(info_field(&stats, "evicted_keys").and_then(|count| count.parse().ok()).unwrap_or(0))
+        count_evicted_keys(self.server.reader(0)?)
     }
 
     /// Nothing tells which keys were evicted, so the next run copies them all.
@@ -306,4 +305,9 @@ impl<'a> Target<'a> {
         self.server.fence = Some(Fence { key: RECORD_KEY.into(), value: None });
         self.server.settle()
     }
+}
+
+pub fn count_evicted_keys(link: &mut Link) -> Result<u64, TransferError> {
+    let stats = link.info("stats")?;
+    Ok(info_field(&stats, "evicted_keys").and_then(|count| count.parse().ok()).unwrap_or(0))
 }

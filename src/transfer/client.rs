@@ -19,6 +19,8 @@ const BUFFER_BYTES: usize = 64 << 10;
 const MAX_KEPT_BYTES: usize = 1 << 20;
 const MAX_LINE_BYTES: usize = 64 << 10;
 const MAX_NESTING: usize = 32;
+/// A port without TLS takes a handshake for the start of a command, and waits for the rest.
+const MAX_HANDSHAKE: Duration = Duration::from_secs(10);
 const WRONG_TYPE: ClientError = ClientError::Protocol("a reply is of the wrong type");
 
 /// What carries the bytes.
@@ -93,6 +95,8 @@ pub enum ClientError {
     Io(#[from] io::Error),
     #[error("there was no answer within {0:?}")]
     Timeout(Duration),
+    #[error("there was no answer to the TLS handshake within {0:?}")]
+    NoHandshake(Duration),
     #[error("the server closed the connection")]
     Closed,
     #[error("the server does not speak Redis's protocol: {0}")]
@@ -120,7 +124,9 @@ impl Client {
         socket.set_nodelay(true)?;
         let transport: Box<dyn Transport> = match tls {
             Some(connector) => {
-                Box::new(within(timeout, tls::handshake(connector, host, socket)).await?)
+                let limit = timeout.min(MAX_HANDSHAKE);
+                let stream = tokio::time::timeout(limit, tls::handshake(connector, host, socket));
+                Box::new(stream.await.map_err(|_| ClientError::NoHandshake(limit))??)
             }
             None => Box::new(socket),
         };

@@ -89,6 +89,12 @@ pub enum TransferError {
     /// A server cannot be reached or cannot serve just now, so another try may work.
     #[error("{0}")]
     Lost(String),
+    /// Names the server. It may be in use by now, so another try could destroy data.
+    #[error(
+        "another run has taken over {0} or finished the job, so leave it to that one. If there was \
+         none, the server has lost data: check it with perdure verify."
+    )]
+    Overtaken(String),
 }
 
 impl TransferError {

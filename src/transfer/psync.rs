@@ -44,7 +44,11 @@ pub async fn handshake(
     if let Some(credentials) = &replica.credentials {
         client.authenticate(credentials).await?;
     }
-    client.call(&["PING"]).await?;
+    match client.call(&["PING"]).await {
+        // That is a sign of life too, and must not pass for a refusal of PSYNC.
+        Err(ClientError::Refused(reply)) if reply.starts_with("NOPERM") => {}
+        reply => _ = reply?,
+    }
     let port = replica.port.map(|port| port.to_string());
     let options = [
         port.as_ref().map(|port| vec!["REPLCONF", "listening-port", port]),

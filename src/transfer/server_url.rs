@@ -27,9 +27,17 @@ impl ServerUrl {
         const FORM: &str = "a server is named as redis://[[USER]:PASSWORD@]HOST[:PORT], or \
                             rediss://... for TLS. In a password, write / ? # as %2F %3F %23";
         let url = Url::parse(text).map_err(|_| FORM)?;
-        let is_plain = ["", "/", "/0"].contains(&url.path())
-            && !url[url::Position::BeforePath..].contains('@');
-        let host = match url.host().filter(|_| is_plain).ok_or(FORM)? {
+        const NO_DATABASE: &str = "a URL names a whole server, so leave out its database number. \
+                                   --db N chooses a database, and --map-db FROM:TO writes it to another";
+        if url[url::Position::BeforePath..].contains('@') {
+            return Err(FORM.into());
+        }
+        match url.path().trim_start_matches('/') {
+            "" | "0" => {}
+            path if path.parse::<u32>().is_ok() => return Err(NO_DATABASE.into()),
+            _ => return Err(FORM.into()),
+        }
+        let host = match url.host().ok_or(FORM)? {
             Host::Ipv6(address) => address.to_string(),
             host => host.to_string(),
         };

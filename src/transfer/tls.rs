@@ -7,15 +7,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{WebPkiServerVerifier, verify_server_cert_signed_by_trust_anchor};
+use rustls::client::{
+    WebPkiServerVerifier, verify_server_cert_signed_by_trust_anchor, verify_server_name,
+};
 use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::version::{TLS12, TLS13};
 use rustls::{
-    ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme,
-    SupportedCipherSuite,
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig,
+    SignatureScheme, SupportedCipherSuite,
 };
 use tokio::net::TcpStream;
 pub use tokio_rustls::{TlsAcceptor, TlsConnector};
@@ -72,14 +74,17 @@ impl TlsSetup {
         let (tls, provider, roots) = (&self.tls, self.provider()?, self.roots()?);
         let full = WebPkiServerVerifier::builder_with_provider(roots.clone(), provider.clone());
         let full = full.build().expect("there are roots, and no revocation lists");
-        let builder = ClientConfig::builder_with_provider(provider.clone())
-            .with_safe_default_protocol_versions()?;
-        let builder = if tls.verifies_hostname {
-            builder.with_webpki_verifier(full)
-        } else {
-            let verifier = AnyHost { full, roots, provider };
-            builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
+        let verifier = ServerVerifier {
+            full,
+            roots,
+            given: self.path(&tls.ca_cert_file).map_or(Ok(Vec::new()), |it| certificates(&it))?,
+            provider: provider.clone(),
+            verifies_hostname: tls.verifies_hostname,
         };
+        let builder = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier));
         let (cert_file, key_file) = match tls.client_cert_file.is_empty() {
             true => (&tls.cert_file, &tls.key_file),
             false => (&tls.client_cert_file, &tls.client_key_file),
@@ -210,20 +215,31 @@ pub(super) async fn handshake(
         .await
 }
 
-/// Checks a server as Redis does: who signed its certificate, but not which host that names.
-#[derive(Debug)]
-struct AnyHost {
-    full: Arc<WebPkiServerVerifier>,
-    roots: Arc<RootCertStore>,
-    provider: Arc<CryptoProvider>,
+/// Whether a server has shown an authority's certificate, as `openssl req -x509` makes them, that is
+/// within its dates. rustls has no variant for this.
+pub(super) fn is_authority_as_server(error: &rustls::Error) -> bool {
+    matches!(error, rustls::Error::InvalidCertificate(CertificateError::Other(cause))
+        if format!("{:?}", cause.0) == "CaUsedAsEndEntity")
 }
 
-impl ServerCertVerifier for AnyHost {
+/// Checks a server as rustls does, but for two things that Redis allows: its certificate may itself
+/// be one of the authorities given, and the host that it names may go unchecked.
+#[derive(Debug)]
+struct ServerVerifier {
+    full: Arc<WebPkiServerVerifier>,
+    roots: Arc<RootCertStore>,
+    /// Those of the roots that are in the one file of authorities.
+    given: Vec<CertificateDer<'static>>,
+    provider: Arc<CryptoProvider>,
+    verifies_hostname: bool,
+}
+
+impl ServerCertVerifier for ServerVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer,
         intermediates: &[CertificateDer],
-        _: &ServerName,
+        host: &ServerName,
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
@@ -236,7 +252,14 @@ impl ServerCertVerifier for AnyHost {
             now,
             algorithms,
         )
-        .map(|()| ServerCertVerified::assertion())
+        .or_else(|error| {
+            let is_given = self.given.iter().any(|it| it[..] == certificate[..]);
+            if is_given && is_authority_as_server(&error) { Ok(()) } else { Err(error) }
+        })?;
+        if self.verifies_hostname {
+            verify_server_name(&parsed, host)?;
+        }
+        Ok(ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(

@@ -314,3 +314,9 @@ fn a_key_that_moves_within_a_cluster_is_not_lost() {
     let mut reader = target.client();
     following.wait_until("it is whole", || reader.ok("LLEN b").integer() == 2);
 }
+
+#[test]
+fn the_users_of_the_manual_are_enough_on_real_servers() {
+    crate::support::migration::move_as_documented_users(&start(Valkey), &start(Valkey));
+    crate::support::migration::move_as_documented_users(&start(Redis), &start(Redis));
+}

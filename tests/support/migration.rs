@@ -12,7 +12,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use tempfile::NamedTempFile;
 
-use super::tool::{Ran, tool};
+use super::tool::{LIBRARY, Ran, tool, write_sample};
 use super::{Client, Content, Server, seeded, send_signal, wait_until};
 
 /// Runs a migration to its end.
@@ -180,4 +180,31 @@ pub fn counting(source: &Server) -> Load {
 pub fn moments() -> impl FnMut(u64) {
     let mut random = seeded();
     move |max_ms| thread::sleep(Duration::from_micros(random.u64(..max_ms * 1000)))
+}
+
+/// Runs the manual's line for the user `name`, and then `changes` to it. Returns that user's URL.
+pub fn documented_user(server: &Server, name: &str, changes: &str) -> String {
+    let (manual, start) = (include_str!("../../docs/migration.md"), format!("ACL SETUSER {name} "));
+    let line = manual.lines().find(|it| it.starts_with(&start)).expect("the manual has it");
+    server.client().ok(line);
+    server.client().ok(format!("{start}{changes}").trim_end());
+    server.url().replace("://", &format!("://{name}:PASSWORD@"))
+}
+
+/// Goes through the runbook with every type, a library, and a write whose key is copied again.
+pub fn move_as_documented_users(source: &Server, target: &Server) {
+    let mut client = source.client();
+    write_sample(&mut client);
+    assert!(!client.call(&["FUNCTION", "LOAD", LIBRARY]).is_error());
+    target.client().ok("SET replaced 1");
+    let (from, to) = (documented_user(source, "source", ""), documented_user(target, "target", ""));
+    let line = format!("{from} {to} --replace");
+    tool(&target.home(), &format!("migrate {line} --cutover --dry-run")).exits(0);
+    let mut following = Migration::with_arguments(&format!("{line} --follow"));
+    following.wait_for("In step");
+    client.pipeline(&["SET brief 1 EX 3000", "SWAPDB 9 8"]);
+    following.wait_for_a_write(source, target);
+    tool(&target.home(), &format!("migrate {line} --cutover")).exits(0);
+    following.exits(0);
+    assert_same_content(source, target);
 }

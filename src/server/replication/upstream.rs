@@ -40,6 +40,20 @@ enum Broken {
     Apply { repl_offset: u64, error: ReplayError },
 }
 
+impl Broken {
+    /// Words to append to the error as they are.
+    fn advice(&self) -> &'static str {
+        match self {
+            Self::Link(ClientError::Refused(reply))
+                if reply.starts_with("NOAUTH") || reply.starts_with("WRONGPASS") =>
+            {
+                " Set masterauth to the primary's password, and masteruser if that is an ACL user's."
+            }
+            _ => "",
+        }
+    }
+}
+
 /// The replication offset to acknowledge, and the offset of the log that must be durable first.
 type Ack = (u64, u64);
 
@@ -82,7 +96,7 @@ impl Follower<'_> {
             if self.update(|upstream| upstream.last_error.replace(text.clone())).flatten().as_ref()
                 != Some(&text)
             {
-                tracing::warn!("Not following {}: {text}", self.address);
+                tracing::warn!("Not following {}: {text}{}", self.address, error.advice());
             }
             if let Broken::Apply { .. } | Broken::Sync(SyncError::PrimaryLostData) = error {
                 self.update(|upstream| {

@@ -110,7 +110,10 @@ impl LiveServer {
     /// Comes before anything is added to the batch.
     #[inline]
     pub(super) fn select(&mut self, db: usize) {
-        debug_assert!(db < self.databases, "what follows a failed SELECT would go astray");
+        debug_assert!(
+            db < self.databases || self.select_refusal.is_some(),
+            "what follows a failed SELECT would go astray"
+        );
         if self.batch.is_empty() {
             self.batch.start_db = self.db;
         }
@@ -223,11 +226,8 @@ impl LiveServer {
         }
     }
 
-    fn overtaken(&self) -> TransferError {
-        TransferError::Refused(format!(
-            "another run has taken over {self}, or its record of this one was removed. If no other \
-             is at work, run this command again."
-        ))
+    pub fn overtaken(&self) -> TransferError {
+        TransferError::Overtaken(self.to_string())
     }
 
     fn refusal(&self, command: Option<&(Vec<u8>, Subject)>, error: &str) -> TransferError {

@@ -30,8 +30,10 @@ pub struct LiveServer {
     link: Link,
     url: ServerUrl,
     pub dialects: Dialects,
-    /// How many databases it has.
+    /// How many databases it has, or lets this user select.
     pub databases: usize,
+    /// Its reply, if it is the user's rights that end `databases`. It may then have more.
+    select_refusal: Option<String>,
     /// Whether it allows `RESTORE`.
     pub takes_payloads: bool,
     /// The database that is selected once all that is queued has run.
@@ -74,12 +76,13 @@ impl LiveServer {
             dialects.ok_or_else(|| link.failed(&ClientError::Protocol("INFO gives no version")))?;
         let scratch_name = format!("{DRAFT_PREFIX}{}", hex::encode(random_bytes::<8>()));
         let takes_payloads = takes_payloads(&mut link, &scratch_name)?;
-        let (databases, db) = count_databases(&mut link)?;
+        let (databases, db, select_refusal) = count_databases(&mut link)?;
         Ok(Self {
             link,
             url: url.clone(),
             dialects,
             databases,
+            select_refusal,
             takes_payloads,
             db,
             batch: Batch::default(),
@@ -103,9 +106,12 @@ impl LiveServer {
     pub fn check(&self, item: Item<'_>, db: usize) -> Result<(), TransferError> {
         match item {
             Item::Foreign { reason, .. } => Err(item.uncarried(reason)),
-            _ if db >= self.databases => {
-                Err(item.uncarried(format_args!("{self} has no database {db}")))
-            }
+            _ if db >= self.databases => Err(match &self.select_refusal {
+                Some(reply) => {
+                    self.link.failed(&ClientError::Refused(format!("{reply} (for database {db})")))
+                }
+                None => item.uncarried(format_args!("{self} has no database {db}")),
+            }),
             _ => self
                 .dialects
                 .for_item(item)
@@ -150,19 +156,24 @@ fn takes_payloads(link: &mut Link, unused_name: &str) -> Result<bool, TransferEr
     }
 }
 
-/// Also returns the database that this leaves selected. `CONFIG GET` is often forbidden.
-fn count_databases(link: &mut Link) -> Result<(usize, usize), TransferError> {
+/// Also returns the database that this leaves selected, and the reply for the next one if that is
+/// not allowed. `CONFIG GET` is often forbidden.
+fn count_databases(link: &mut Link) -> Result<(usize, usize, Option<String>), TransferError> {
     const USUAL: usize = 16;
-    let (mut highest, mut absent) = (0, MAX_DATABASES);
+    let (mut highest, mut absent, mut refusal) = (0, MAX_DATABASES, None);
     let mut guesses = [USUAL - 1, USUAL].into_iter();
     while highest + 1 < absent {
         let guess = guesses.next().filter(|&it| it < absent).unwrap_or(highest.midpoint(absent));
         match link.ask(&["SELECT", &guess.to_string()])? {
-            Response::Error(_) => absent = guess,
+            Response::Error(text) if text.starts_with("ERR") => (absent, refusal) = (guess, None),
+            Response::Error(text) if text.starts_with("NOPERM") => {
+                (absent, refusal) = (guess, Some(text))
+            }
+            error @ Response::Error(_) => return Err(link.failed(&error.unexpected())),
             _ => highest = guess,
         }
     }
-    Ok((absent, highest))
+    Ok((absent, highest, refusal))
 }
 
 impl fmt::Display for LiveServer {

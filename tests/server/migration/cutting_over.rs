@@ -30,12 +30,13 @@ fn a_cutover_that_fails_lets_the_source_go_on_and_can_be_repeated() {
     let load = counting(&source);
     let mut following = Migration::start(&source, &target, "--follow");
     following.wait_for("In step");
-    // Only the verification reads values from the target.
-    target.client().ok("ACL SETUSER default -dump");
+    // Only the verification reads this key.
+    target.client().ok("SET !stray 1");
+    target.client().ok("ACL SETUSER default resetkeys ~[^!]*");
     let refusal = migrate(&source, &target, "--cutover").exits(2).stderr;
     assert!(refusal.contains("called off"), "{refusal}");
     load.wait_for_rounds(20);
-    target.client().ok("ACL SETUSER default +dump");
+    target.client().ok("ACL SETUSER default allkeys");
     migrate(&source, &target, "--cutover").exits(0);
     assert_same_content(&source, &target);
 }
@@ -76,4 +77,33 @@ fn a_source_that_has_become_a_replica_meanwhile_is_not_cut_over() {
     cutover.signal(Signal::CONT);
     let output = cutover.exits(2);
     assert!(output.contains("no longer a primary") || output.contains("is a replica"), "{output}");
+}
+
+#[test]
+fn a_follower_that_a_cutover_takes_over_ends_well_however_late_it_notices() {
+    for is_late in [false, true] {
+        let (source, target) = pair();
+        source.client().ok("SET key old");
+        let mut following = Migration::start(&source, &target, "--replace --follow");
+        following.wait_for("In step");
+        if is_late {
+            following.signal(Signal::STOP);
+        }
+        migrate(&source, &target, "--replace --cutover").exits(0);
+        target.client().ok("SET key new");
+        following.signal(Signal::CONT);
+        let output = following.exits(0);
+        assert!(output.contains("Do not start this one again"), "{output}");
+        assert_eq!(target.client().ok("GET key").text(), "new");
+    }
+}
+
+#[test]
+fn a_follower_whose_target_is_emptied_fails() {
+    let (source, target) = pair();
+    source.client().ok("SET key 1");
+    let mut following = Migration::start(&source, &target, "--follow");
+    following.wait_for("In step");
+    target.client().ok("FLUSHALL");
+    assert!(following.exits(2).contains("was emptied"));
 }

@@ -1,10 +1,12 @@
 //! `perdure migrate` from one Perdure to another.
 
 mod choosing;
+mod connecting;
 mod cutting_over;
 mod deadlines;
 mod refusing;
 mod resuming;
+mod rights;
 
 use crate::quick;
 use crate::support::Server;

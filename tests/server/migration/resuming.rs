@@ -52,7 +52,7 @@ fn cut_links_and_a_crashed_target_lose_and_double_nothing() {
     }
     load.stop();
     Migration::with_arguments(&ends).exits(0);
-    assert!(following.exits(2).contains("another run"));
+    assert!(following.exits(0).contains("Another run"));
     assert_eq!(source.syncs().0, 1);
     assert_same_content(&source, &target);
 }
@@ -67,7 +67,7 @@ fn a_frozen_run_that_wakes_after_another_has_taken_over_writes_nothing() {
     let mut following = Migration::start(&source, &target, "--follow");
     following.wait_for_a_write(&source, &target);
     frozen.signal(Signal::CONT);
-    assert!(frozen.exits(2).contains("another run has taken over"));
+    assert!(frozen.exits(0).contains("Another run has taken over"));
     load.stop();
     migrate(&source, &target, "").exits(0);
     assert_same_content(&source, &target);
