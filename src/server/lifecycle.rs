@@ -93,23 +93,12 @@ pub async fn run(
     Ok(())
 }
 
-/// Saves what the log does not hold. Returns false if that failed and the server must go on.
+/// Saves what the log does not hold. Returns false if a stop would lose data, and the server must go on.
 async fn prepare_to_stop(server: &Server, request: StopRequest) -> bool {
     let store = &server.store;
     tracing::info!("Stopping");
     store.pause(Pause::Shutdown, true);
-    let saves = match request.save {
-        ShutdownSave::Default => store.has_unsaved_writes() || store.owes_save(),
-        ShutdownSave::Save => store.is_loaded(),
-        ShutdownSave::NoSave => false,
-    };
-    if !saves {
-        return true;
-    }
-    let Ok(Err(reason)) = store.request_save(SaveKind::Snapshot).await else { return true };
-    if request.save == ShutdownSave::Default && !store.has_unsaved_writes() {
-        return true;
-    }
+    let Err(reason) = secure_data(store, request.save).await else { return true };
     if !request.force {
         tracing::warn!(
             "Not stopping, because data would be lost. To stop anyway, send SHUTDOWN NOSAVE"
@@ -118,4 +107,19 @@ async fn prepare_to_stop(server: &Server, request: StopRequest) -> bool {
         request.refusal.map(|refusal| refusal.send(Err(reason)));
     }
     request.force
+}
+
+async fn secure_data(store: &Store, save: ShutdownSave) -> Result<(), String> {
+    let saves = match save {
+        ShutdownSave::Default => store.has_unsaved_writes() || store.owes_save(),
+        ShutdownSave::Save => store.is_loaded(),
+        ShutdownSave::NoSave => return Ok(()),
+    };
+    if saves
+        && let Ok(Err(reason)) = store.request_save(SaveKind::Snapshot).await
+        && (save == ShutdownSave::Save || store.has_unsaved_writes())
+    {
+        return Err(reason);
+    }
+    store.check_for_removals().map_or(Ok(()), Err)
 }

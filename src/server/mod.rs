@@ -65,7 +65,7 @@ pub enum ServeError {
         "{0} is a backup repository, not a data folder. Run `perdure restore {0} NEW_FOLDER`, and serve that."
     )]
     Repository(String),
-    #[error("the save at the stop failed, so the writes since the last snapshot are lost: {0}")]
+    #[error("the stop has lost the writes that were not on disk: {0}")]
     Unsaved(String),
     #[error("cannot start: {0}")]
     System(#[from] io::Error),

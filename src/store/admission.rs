@@ -22,6 +22,8 @@ pub enum Pause {
     Import = 8,
     /// The last save failed. It matters only to writes that no log protects.
     FailedSave = 16,
+    /// A file that recovery needs was removed.
+    MissingFile = 32,
 }
 
 /// A bit for each `Pause` in force.
@@ -50,6 +52,7 @@ impl Store {
     /// Whether a primary's stream may be applied now.
     pub fn can_follow(&self) -> bool {
         !self.is_congested()
+            && !self.pauses.has(Pause::MissingFile)
             && (matches!(self.log.room(), Room::Plenty) || !self.coverage.is_logging())
     }
 
@@ -118,6 +121,9 @@ impl Store {
             _ if has(Pause::FullSync) => Error::LOADING,
             _ if has(Pause::Import) => save_failure()
                 .map_or(Error::LOADING, |reason| refusal("saving the imported data", reason)),
+            _ if let Some(reason) = self.removal.lock().clone() => {
+                refusal("keeping the data on disk", reason)
+            }
             Room::None(reason) if logging => refusal("writing to the log", reason),
             _ if has(Pause::FailedSave)
                 && self.relies_on_saves(&engine.config)

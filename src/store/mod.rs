@@ -16,6 +16,7 @@ mod panics;
 mod rdb_copy;
 mod rdb_export;
 pub mod recovery;
+mod removals;
 mod replica;
 mod retention;
 mod saver;
@@ -70,6 +71,8 @@ pub struct Store {
     snapshot_turn: Mutex<()>,
     saves: Mutex<saves::Saves>,
     /// Held while older files are removed. It comes before the saves' lock.
+    /// Why `Pause::MissingFile` is in force.
+    removal: Mutex<Option<String>>,
     retention: Mutex<retention::Retention>,
     rdb_copy: Mutex<Option<rdb_copy::RdbCopy>>,
     threads: threads::Threads,
@@ -106,6 +109,7 @@ impl Store {
             pauses: Default::default(),
             coverage: Default::default(),
             snapshot_turn: Mutex::new(()),
+            removal: Mutex::default(),
             retention,
             rdb_copy: Mutex::new(None),
             threads: Default::default(),

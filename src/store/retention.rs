@@ -126,6 +126,11 @@ impl Retention {
         self.segments.iter().rfind(|(_, it)| follows_only_older(it)).map_or(0, |(first, _)| *first)
     }
 
+    /// Those that were there at the last look.
+    pub fn segments_after(&self, base: Base) -> impl Iterator<Item = u64> {
+        self.segments.range(self.first_segment(base)..).map(|(generation, _)| *generation)
+    }
+
     fn log_bytes(&self, from: Base, to: Base) -> u64 {
         let (first, last) = (self.first_segment(from), self.first_segment(to));
         self.segments.range(first..last.max(first)).map(|(_, it)| it.bytes).sum()
@@ -177,6 +182,10 @@ impl Store {
             let is_full = self.log.has_met_full_disk();
             if is_full || last.elapsed() >= INTERVAL {
                 last = Instant::now();
+                // Older files may then be all that is left.
+                if self.check_for_removals().is_some() {
+                    continue;
+                }
                 let failure = self.apply_retention(is_full).err();
                 if let Some(error) = failure.as_ref().filter(|_| !has_warned) {
                     tracing::warn!("Older files were kept: {error}");

@@ -73,7 +73,8 @@ impl Store {
         fields
             .flag("aof_enabled", standing.config.appendonly)
             .flag("aof_rewrite_scheduled", is_waiting);
-        fields.add("aof_last_write_status", status(matches!(self.log.room(), Room::Plenty)));
+        let can_log = matches!(self.log.room(), Room::Plenty) && self.removal.lock().is_none();
+        fields.add("aof_last_write_status", status(can_log));
         if standing.config.appendonly {
             fields.add("aof_current_size", saves.recovery_bytes(standing.journal.offset()));
             fields

@@ -211,3 +211,22 @@ fn a_damaged_snapshot_is_made_up_for_by_the_one_before_and_the_log() {
     let name = newest.file_name().unwrap().to_string_lossy();
     assert!(server.output().contains(&*name), "the damage is reported");
 }
+
+#[test]
+fn writes_and_a_stop_are_refused_while_a_file_that_recovery_needs_is_gone() {
+    let mut server = Launch::perdure().start();
+    let mut client = server.client();
+    client.pipeline(&["SET saved 1", "SAVE", "SET logged 1"]);
+    let (control, aside) = (server.dir().join("perdure.control"), server.home().join("aside"));
+    for path in [control, server.snapshots().remove(0), server.segments().remove(0)] {
+        fs::rename(&path, &aside).unwrap();
+        client.wait_for_info("aof_last_write_status", "err");
+        assert!(matches!(client.run("SHUTDOWN"), Reply::Error(_)));
+        let refusal = format!("{:?}", client.run("SET lost 1"));
+        let name = path.file_name().unwrap().to_string_lossy();
+        assert!(refusal.contains("MISCONF") && refusal.contains(&*name), "{refusal}");
+        fs::rename(&aside, &path).unwrap();
+        wait_until("writes resume", || client.run("SET logged 2") == Reply::ok());
+    }
+    assert_survives_a_crash(&mut server);
+}
