@@ -139,3 +139,16 @@ fn config_rewrite_keeps_the_users() {
     server.restart();
     assert_eq!(server.client().ok("ACL LIST"), users);
 }
+
+#[test]
+fn requirepass_closes_a_default_user_that_was_saved_without_a_password() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("users.acl");
+    std::fs::write(&file, "user default on nopass ~* &* +@all\n").unwrap();
+    let launch = crate::quick().set("aclfile", file.to_str().unwrap());
+    let server = launch.set("requirepass", "secret").start();
+    let mut client = server.client();
+    assert!(format!("{:?}", client.run("SET key 1")).contains("NOAUTH"));
+    client.ok("AUTH secret");
+    client.ok("SET key 1");
+}

@@ -52,8 +52,17 @@ impl Definitions {
     }
 
     fn with_default(mut self, config: &Config) -> Self {
-        if !self.0.iter().any(|user| user.name == b"default") {
-            self.0.push(User::initial(config.requirepass.as_deref()));
+        let password = config.requirepass.as_deref();
+        match (self.0.iter_mut().find(|user| user.name == b"default"), password) {
+            (None, _) => self.0.push(User::initial(password)),
+            // ACL SAVE and CONFIG REWRITE write `nopass` unasked, which must not leave the server open.
+            (Some(user), Some(_)) if user.takes_any_password => user.set_only_password(password),
+            (Some(user), Some(password)) if user.is_enabled && !user.accepts(password) => {
+                tracing::warn!(
+                    "`requirepass` has no effect, since a `user default` line sets other passwords. Change them there"
+                );
+            }
+            _ => {}
         }
         self
     }
