@@ -20,6 +20,8 @@ use crate::snapshot::{Snapshot, SnapshotWriter, Summary};
 
 /// While this file exists, the primary is known to have lost its data, whatever it holds by now.
 const REFUSAL_NAME: &str = "primary-refused";
+/// While this file exists, the server has not followed any primary since it was promoted.
+const PROMOTION_NAME: &str = "promoted";
 /// A Redis that comes back with less than one in this many of our keys has lost its data.
 const MAX_SHRINKAGE: usize = 10;
 
@@ -66,9 +68,13 @@ pub enum SyncError {
     #[error(transparent)]
     Log(#[from] LogError),
     #[error(
-        "the primary has come back without its data, and would wipe this replica's. To follow it anyway, send REPLICAOF again"
+        "the primary has come back without its data, and would wipe this replica's. Start it on its real folder, or promote this server with REPLICAOF NO ONE. To follow it anyway, send REPLICAOF again"
     )]
     PrimaryLostData,
+    #[error(
+        "this server was promoted, and that primary would wipe the writes that it has taken since. Send REPLICAOF NO ONE, and remove `replicaof` from the settings. To give up those writes, send REPLICAOF again"
+    )]
+    WasPromoted,
     #[error("this server no longer follows that primary")]
     Cancelled,
 }
@@ -112,7 +118,7 @@ impl Store {
             tracing::warn!("A restart will not remember this refusal: {failure}");
         }
         outcome?;
-        self.forget_refusal();
+        self.note_following();
         let saved = self.saves.lock().last;
         self.refresh_rdb_copy(saved);
         self.drop_older_files(false);
@@ -127,9 +133,15 @@ impl Store {
         may_wipe: bool,
     ) -> Result<(), SyncError> {
         let was_refused = self.folder.disk.holds(REFUSAL_NAME)?;
+        let was_promoted = self.folder.disk.holds(PROMOTION_NAME)?;
         let (offset, logged_end) = self.with_engine(|engine| {
             if engine.config.replicaof.as_ref() != Some(primary) || !engine.journal.is_replica() {
                 return Err(SyncError::Cancelled);
+            }
+            // A primary that knows our history took over from us, in a failover.
+            let knows_us = sync.place.lineage.ids().any(|id| id == engine.journal.lineage().id);
+            if !may_wipe && was_promoted && !knows_us {
+                return Err(SyncError::WasPromoted);
             }
             if !may_wipe && sync.would_wipe(engine, was_refused) {
                 return Err(SyncError::PrimaryLostData);
@@ -221,13 +233,24 @@ impl Store {
             }
             Ok(())
         })?;
-        self.forget_refusal();
+        self.note_following();
         Ok(())
     }
 
+    /// Keeps a `replicaof` that is left in the settings from undoing a promotion at the next start.
+    pub fn note_promotion(&self) {
+        let text = b"This server was a replica, and has been promoted.\n";
+        if let Err(failure) = self.folder.disk.publish(PROMOTION_NAME, text) {
+            self.stop_if_final(&failure);
+            tracing::warn!("A restart will not remember this promotion: {failure}");
+        }
+    }
+
     /// If this fails, a later primary is refused that need not be, which loses nothing.
-    fn forget_refusal(&self) {
-        let _ = self.folder.disk.remove(REFUSAL_NAME);
+    fn note_following(&self) {
+        for name in [REFUSAL_NAME, PROMOTION_NAME] {
+            let _ = self.folder.disk.remove(name);
+        }
     }
 }
 

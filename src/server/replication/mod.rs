@@ -101,10 +101,10 @@ impl Replication {
         match (&mut *upstream, &config.replicaof) {
             (None, None) => return false,
             (Some(current), Some(address)) if current.address == *address => {
-                current.may_wipe |= is_requested && current.link != Link::Up;
                 if current.link != Link::Halted {
                     return false;
                 }
+                current.may_wipe |= is_requested;
                 current.link = Link::Connecting;
             }
             (_, address) => {

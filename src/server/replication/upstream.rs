@@ -2,6 +2,7 @@
 //!
 //! What is acknowledged is as durable here as `appendfsync` promises, so WAIT means that too.
 
+use std::io::ErrorKind::{ConnectionReset, InvalidData};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -42,12 +43,23 @@ enum Broken {
 
 impl Broken {
     /// Words to append to the error as they are.
-    fn advice(&self) -> &'static str {
+    fn advice(&self, was_up: bool) -> &'static str {
+        const TLS: &str =
+            ". If this lasts, check that `tls-replication` and the certificates suit that port.";
         match self {
             Self::Link(ClientError::Refused(reply))
                 if reply.starts_with("NOAUTH") || reply.starts_with("WRONGPASS") =>
             {
                 " Set masterauth to the primary's password, and masteruser if that is an ACL user's."
+            }
+            Self::Link(ClientError::Refused(reply)) if reply.starts_with("NOMASTERLINK") => {
+                ". It is a replica too. Check that it follows neither itself nor this server."
+            }
+            Self::Link(ClientError::Closed | ClientError::NoHandshake(_)) if !was_up => TLS,
+            Self::Link(ClientError::Io(error))
+                if !was_up && matches!(error.kind(), InvalidData | ConnectionReset) =>
+            {
+                TLS
             }
             _ => "",
         }
@@ -58,17 +70,20 @@ impl Broken {
 type Ack = (u64, u64);
 
 pub async fn follow_primaries(server: Arc<Server>) {
+    let current = || {
+        let upstream = &server.replication.state.lock().upstream;
+        upstream.as_ref().map(|upstream| (upstream.address.clone(), upstream.link))
+    };
+    let mut is_replica = current().is_some();
     server.wait_until(|store| store.is_loaded()).await;
     loop {
         let retargeted = server.replication.retargeted.notified();
-        let address = {
-            let upstream = &server.replication.state.lock().upstream;
-            upstream
-                .as_ref()
-                .filter(|upstream| upstream.link != Link::Halted)
-                .map(|upstream| upstream.address.clone())
-        };
-        let Some(address) = address else {
+        let upstream = current();
+        if std::mem::replace(&mut is_replica, upstream.is_some()) && !is_replica {
+            let server = server.clone();
+            let _ = tokio::task::spawn_blocking(move || server.store.note_promotion()).await;
+        }
+        let Some((address, _)) = upstream.filter(|(_, link)| *link != Link::Halted) else {
             retargeted.await;
             continue;
         };
@@ -96,9 +111,11 @@ impl Follower<'_> {
             if self.update(|upstream| upstream.last_error.replace(text.clone())).flatten().as_ref()
                 != Some(&text)
             {
-                tracing::warn!("Not following {}: {text}{}", self.address, error.advice());
+                tracing::warn!("Not following {}: {text}{}", self.address, error.advice(was_up));
             }
-            if let Broken::Apply { .. } | Broken::Sync(SyncError::PrimaryLostData) = error {
+            if let Broken::Apply { .. }
+            | Broken::Sync(SyncError::PrimaryLostData | SyncError::WasPromoted) = error
+            {
                 self.update(|upstream| {
                     upstream.needs_full_sync = matches!(error, Broken::Apply { .. })
                 });

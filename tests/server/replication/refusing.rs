@@ -88,6 +88,9 @@ fn a_primary_on_a_new_folder_wipes_its_replica_only_when_told_to() {
     let (mut primary, mut replica) = pair(quick());
     primary.client().pipeline(&["SET precious 1", "WAIT 1 0"]);
     primary.kill();
+    // A request that changes nothing is no consent.
+    replica.client().wait_for_info("master_link_status", "down");
+    replica.client().ok(&format!("REPLICAOF 127.0.0.1 {}", primary.port()));
     fs::remove_dir_all(primary.dir()).unwrap();
     primary.start();
     assert_halts(&replica, "without its data");
@@ -98,6 +101,20 @@ fn a_primary_on_a_new_folder_wipes_its_replica_only_when_told_to() {
     assert_eq!(replica.client().ok("KEYS *"), Reply::bulks(&["precious"]));
     replica.follow(primary.port());
     replica.assert_mirrors(&primary);
+}
+
+#[test]
+fn a_promoted_replica_keeps_its_writes_when_it_restarts_with_its_old_settings() {
+    let (primary, mut replica) = pair(quick());
+    primary.client().pipeline(&["SET shared 1", "WAIT 1 0"]);
+    replica.client().pipeline(&["REPLICAOF NO ONE", "SET precious 1"]);
+    wait_until("the promotion is recorded", || replica.dir().join("promoted").exists());
+    replica.restart();
+    assert_halts(&replica, "was promoted");
+    assert_eq!(replica.client().ok("GET precious"), Reply::bulk("1"));
+    replica.follow(primary.port());
+    replica.assert_mirrors(&primary);
+    wait_until("it is forgotten", || !replica.dir().join("promoted").exists());
 }
 
 #[test]
