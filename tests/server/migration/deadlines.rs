@@ -10,18 +10,18 @@ use crate::support::{Reply, from_env, now_ms, wait_until};
 use crate::workload::{Deadlines, Workload};
 
 #[test]
-fn a_five_second_ttl_that_is_renewed_survives_a_ten_second_copy_with_its_exact_deadline() {
+fn a_two_second_ttl_renewed_each_second_survives_a_ten_second_copy_with_its_exact_deadline() {
     let (source, target) = pair();
     let (mut client, mut reader) = (source.client(), target.client());
     // Database 0 is copied first, so these wait on the target for all the ten seconds.
-    client.pipeline(&["SET lease 0 PX 5000", "HSETEX fields PX 5000 FIELDS 1 lease 0", "SELECT 1"]);
+    client.pipeline(&["SET lease 0 PX 2000", "HSETEX fields PX 2000 FIELDS 1 lease 0", "SELECT 1"]);
     let load = Load::start(&source, |client, _| {
         client.try_pipeline(&[
             "INCR lease",
-            "PEXPIRE lease 5000",
-            "HPEXPIRE fields 5000 FIELDS 1 lease",
+            "PEXPIRE lease 2000",
+            "HPEXPIRE fields 2000 FIELDS 1 lease",
         ])?;
-        sleep(Duration::from_millis(500));
+        sleep(Duration::from_secs(1));
         Ok(())
     });
     for_each(&mut client, 0..2000, |n| format!("SET key:{n} {n}"));
