@@ -76,7 +76,8 @@ impl Check {
             let lost = with_progress("Repairing", |progress| {
                 location.salvage(later_writes, progress, &mut passage)
             })?;
-            found.repair = Some(report::Repair { written: passage.finish()?.into(), lost });
+            let (written, filtered) = (passage.finish()?.into(), !filter.passes_all());
+            found.repair = Some(report::Repair { written, lost, filtered });
         }
         let is_good = found.repair.as_ref().map_or(found.intact, |repair| repair.lost.is_empty());
         self.printer.finish(&found, is_good)

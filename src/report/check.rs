@@ -37,6 +37,8 @@ pub struct Repair {
     #[serde(flatten)]
     pub written: Written,
     pub lost: Vec<String>,
+    /// Whether only chosen keys were written.
+    pub filtered: bool,
 }
 
 impl Check {
@@ -127,6 +129,20 @@ impl fmt::Display for Damage {
     }
 }
 
+impl fmt::Display for Repair {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.written.fmt(out)?;
+        if self.filtered {
+            writeln!(out, "Keys that do not pass --keys, --db or --type were left out.")?;
+        }
+        match (self.lost.is_empty(), self.filtered) {
+            (true, true) => writeln!(out, "Nothing else was lost."),
+            (true, false) => writeln!(out, "Nothing was lost."),
+            (false, _) => writeln!(out, "Lost:\n  {}", self.lost.join("\n  ")),
+        }
+    }
+}
+
 impl fmt::Display for Check {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { source, format, .. } = self;
@@ -143,13 +159,7 @@ impl fmt::Display for Check {
         self.damage.iter().try_for_each(|damage| writeln!(out, "  {damage}"))?;
         self.notes.iter().try_for_each(|note| writeln!(out, "Note: {note}"))?;
         match &self.repair {
-            Some(Repair { written, lost }) if lost.is_empty() => {
-                writeln!(out, "{written}Nothing was lost.")
-            }
-            Some(Repair { written, lost }) => {
-                writeln!(out, "{written}Lost:")?;
-                lost.iter().try_for_each(|loss| writeln!(out, "  {loss}"))
-            }
+            Some(repair) => repair.fmt(out),
             None if self.intact => Ok(()),
             None => writeln!(out, "Add --repair NEW_FOLDER to save what is left there."),
         }
