@@ -40,6 +40,10 @@ impl NewFile {
             if path.metadata().is_ok_and(|existing| !existing.is_file()) {
                 return Err(io::Error::other("it exists, and is not a plain file"));
             }
+            if !parent_of(path).try_exists()? {
+                let folder = parent_of(path).display();
+                return Err(io::Error::other(format!("the folder {folder} does not exist")));
+            }
             let (file, draft) = tempfile::Builder::new()
                 .prefix(DRAFT_PREFIX)
                 .tempfile_in(parent_of(path))?
