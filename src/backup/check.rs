@@ -8,12 +8,14 @@ use indicatif::DecimalBytes;
 use serde::Serialize;
 
 use super::event::Uncovered;
-use super::timeline;
+use super::timeline::{self, ServerRange};
 use crate::config::Encodings;
 use crate::disk::ReadError;
 use crate::interop::{self, Event, RdbReader, Record};
 use crate::report::Damage;
-use crate::repository::{Base, BaseFormat, Catalog, Repository, RepositoryError, note_damage};
+use crate::repository::{
+    Base, BaseFormat, Catalog, Repository, RepositoryError, note_damage, sequence_of,
+};
 use crate::transfer::{Item, Key, Progress, RepeatFinder, Repeats, counted, timestamp};
 
 #[derive(Serialize)]
@@ -27,7 +29,11 @@ pub struct Check {
     /// The last moment that the newest base and its log claim to cover.
     until_ms: Option<u64>,
     gaps: Vec<Uncovered>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    servers: Vec<ServerRange>,
     damage: Vec<Damage>,
+    /// The moment of the newest base, if there is damage and all of it is older than that.
+    intact_from_ms: Option<u64>,
 }
 
 impl Check {
@@ -59,6 +65,12 @@ impl Check {
                 _ => true,
             });
         }
+        let newest = catalog.newest_chain();
+        let intact_from_ms = newest.as_ref().and_then(|chain| {
+            let floor = chain.floor();
+            let is_older = |fault| sequence_in(fault).is_some_and(|sequence| sequence < floor);
+            (!faults.is_empty() && faults.iter().all(is_older)).then_some(chain.base.time_ms)
+        });
         let damage = Damage::list(faults)?;
         if damage.is_empty() && catalog.bases.is_empty() {
             return Err(RepositoryError::Refused(format!(
@@ -72,11 +84,21 @@ impl Check {
             bases: catalog.bases.len() as u64,
             log_objects: catalog.logs.len() as u64,
             bytes,
-            until_ms: catalog.newest_chain().map(|chain| chain.last_ms()),
+            until_ms: newest.map(|chain| chain.last_ms()),
             gaps: gaps_in(&catalog),
+            servers: timeline::server_ranges(&catalog),
             damage,
+            intact_from_ms,
         })
     }
+}
+
+/// That of the object which is damaged or missing.
+fn sequence_in(fault: &ReadError) -> Option<u64> {
+    let (ReadError::Damaged { path, .. } | ReadError::Missing { path }) = fault else {
+        return None;
+    };
+    sequence_of(path.file_name()?.to_str()?)
 }
 
 /// Those that a base records, and any others that `history` would show.
@@ -138,9 +160,18 @@ impl fmt::Display for Check {
         writeln!(out, "{} (repository) is {state}: {bases} and {logs}, {bytes}.", self.source)?;
         self.damage.iter().try_for_each(|damage| writeln!(out, "  {damage}"))?;
         self.gaps.iter().try_for_each(|gap| gap.fmt(out))?;
-        match self.until_ms.filter(|_| self.intact) {
-            Some(until_ms) => writeln!(out, "The backup reaches {}.", timestamp(until_ms)),
-            None => writeln!(
+        for ServerRange { from_ms, to_ms, server } in &self.servers {
+            writeln!(out, "From {server}: {} to {}.", timestamp(*from_ms), timestamp(*to_ms))?;
+        }
+        match (self.until_ms.map(timestamp), self.intact_from_ms.map(timestamp)) {
+            (Some(until), _) if self.intact => writeln!(out, "The backup reaches {until}."),
+            (Some(until), Some(from)) => writeln!(
+                out,
+                "The newest backup, from {from} to {until}, is intact. The damage is older, and goes \
+                 once perdure prune keeps no earlier moment. With --keep 0s{} that is now.",
+                if self.servers.is_empty() { "" } else { " --drop-displaced" }
+            ),
+            _ => writeln!(
                 out,
                 "Run perdure backup --full, so that later moments depend on none of these."
             ),

@@ -16,7 +16,7 @@ pub mod timeline;
 pub use check::Check;
 pub use event::{Event, Taken};
 use parking_lot::Mutex;
-pub use prune::Pruned;
+pub use prune::{Pruned, Retention};
 pub use run::{Options, back_up};
 
 use crate::repository::{Namer, Repository, RepositoryError};

@@ -11,6 +11,15 @@ use serde::Serialize;
 use crate::repository::{Catalog, Chain, Repository, RepositoryError, sequence_of};
 use crate::transfer::{Progress, counted, timestamp};
 
+/// The newest backup is kept however old it is.
+#[derive(Clone, Copy)]
+pub struct Retention {
+    /// Every moment from then on is kept.
+    pub cutoff_ms: u64,
+    /// So is the newest backup of each server that an unrelated one has followed.
+    pub keeps_displaced: bool,
+}
+
 #[derive(Serialize)]
 pub struct Pruned {
     repository: String,
@@ -22,23 +31,33 @@ pub struct Pruned {
     merged_objects: u64,
     /// The moment of the oldest base that is kept.
     from_ms: Option<u64>,
+    /// The servers whose last backup is older than the cutoff and stays.
+    kept_displaced: Vec<Displaced>,
+}
+
+#[derive(Serialize)]
+struct Displaced {
+    server: String,
+    until_ms: u64,
 }
 
 impl Pruned {
-    /// Keeps every moment from `cutoff_ms` on, and the newest backup however old that is.
-    pub fn before(
-        cutoff_ms: u64,
+    pub fn to(
+        Retention { cutoff_ms, keeps_displaced }: Retention,
         repository: &Repository,
         dry_run: bool,
         progress: &Progress,
     ) -> Result<Self, RepositoryError> {
         let catalog = repository.catalog()?;
-        let chains = needed_chains(&catalog, cutoff_ms);
-        let needed = chains
-            .iter()
-            .flat_map(|it| it.stretches.iter().map(|it| &it.log.name).chain([&it.base.name]));
-        let floor =
-            needed.filter_map(|name| sequence_of(name)).min().unwrap_or(0).max(catalog.floor);
+        let mut chains = needed_chains(&catalog, cutoff_ms);
+        let floor_of = |chains: &[Chain]| chains.iter().map(Chain::floor).min().unwrap_or(0);
+        let mut displaced = if keeps_displaced { catalog.displaced_chains() } else { Vec::new() };
+        displaced.retain(|chain| chain.floor() < floor_of(&chains));
+        let describe =
+            |it: &Chain| Displaced { server: it.base.source.clone(), until_ms: it.last_ms() };
+        let kept_displaced = displaced.iter().map(describe).collect();
+        chains.extend(displaced);
+        let floor = floor_of(&chains).max(catalog.floor);
         let is_old = |name: &str| sequence_of(name) < Some(floor);
         let old = || catalog.objects.iter().filter(|(name, _)| is_old(name));
         let (removed, kept): (Vec<_>, Vec<_>) =
@@ -51,6 +70,7 @@ impl Pruned {
             removed_bytes: old().map(|(_, bytes)| bytes).sum(),
             merged_objects: 0,
             from_ms: kept.iter().map(|base| base.time_ms).min(),
+            kept_displaced,
         };
         // An older base is of use for as long as the one that takes its place may be damaged.
         for chain in chains.iter().filter(|_| !removed.is_empty()) {
@@ -100,6 +120,15 @@ impl fmt::Display for Pruned {
                 out,
                 "{verb} {} into larger ones.",
                 counted(self.merged_objects, "log object")
+            )?;
+        }
+        for Displaced { server, until_ms } in &self.kept_displaced {
+            writeln!(
+                out,
+                "Warning: kept the last backup of {server}, which reaches {}, since an unrelated \
+                 server has displaced it. Nothing later can be removed while it stays. Once it is \
+                 not needed, prune with --drop-displaced.",
+                timestamp(*until_ms)
             )?;
         }
         self.from_ms.map_or(Ok(()), |ms| writeln!(out, "What is kept starts at {}.", timestamp(ms)))

@@ -11,7 +11,7 @@ use super::shipper::Shipper;
 use super::take::{Plan, TIMEOUT, complete, handshake};
 use super::{BackupError, Context, Event, Taken};
 use crate::repository::{
-    Base, Catalog, Chain, Namer, Repository, RepositoryError, note_damage, sequence_of,
+    Base, Catalog, Chain, Namer, Origin, Repository, RepositoryError, note_damage, sequence_of,
 };
 use crate::transfer::client::{Client, ClientError};
 use crate::transfer::psync::{Start, Units};
@@ -39,6 +39,8 @@ struct Run {
     /// False if what the log would continue is damaged.
     can_continue: bool,
     wants_base: bool,
+    /// The newest backup's server and its address, until the source has been compared with it.
+    predecessor: Option<(Origin, String)>,
     /// The source has accepted us since the last failure.
     was_accepted: bool,
 }
@@ -103,7 +105,9 @@ impl Run {
         }
         faults.iter().for_each(|fault| context.warn(format_args!("{fault}. Run perdure check.")));
         let (can_continue, wants_base) = (db.is_some(), context.options.full);
-        Ok(Self { context, shipper, can_continue, wants_base, was_accepted: false })
+        let address = catalog.newest_chain().map(|chain| chain.base.source.clone());
+        let predecessor = catalog.origins().next().zip(address);
+        Ok(Self { context, shipper, can_continue, wants_base, predecessor, was_accepted: false })
     }
 
     async fn once(&mut self) -> Result<(), BackupError> {
@@ -187,16 +191,32 @@ impl Run {
         match handshake(client, offered).await? {
             Start::Continue(history) => {
                 self.shipper.as_mut().expect("it was offered").continue_as(history);
+                self.predecessor = None;
                 Ok(false)
             }
             Start::Full(position) => {
                 let base = plan.receive(self.context.clone(), client, position).await?;
                 let base = &complete(self.context.clone(), base).await?;
+                self.warn_if_unrelated(base);
                 let chain = Chain { base, stretches: Vec::new(), broken_before: None };
                 self.shipper = Some(Shipper::after(self.context.clone(), &chain, base.place.db));
                 (self.can_continue, self.wants_base) = (true, false);
                 Ok(true)
             }
+        }
+    }
+
+    /// It is no error, since a rebuilt machine looks the same and must be backed up unattended.
+    fn warn_if_unrelated(&mut self, base: &Base) {
+        let Some((origin, address)) = self.predecessor.take() else { return };
+        if !origin.is_related_to(&Origin::of(base)) {
+            let source = &base.source;
+            self.context.warn(format_args!(
+                "the last backup here was of {address}, and {source} shares neither its address nor \
+                 its history. A restore now gives the data of {source}. If that has not taken the \
+                 other's place, give each its own repository. Until prune is given --drop-displaced, \
+                 it keeps the last backup of {address} and all that follows."
+            ));
         }
     }
 

@@ -91,6 +91,7 @@ impl Shipper {
     /// For a new connection, once nothing is held.
     pub fn continue_as(&mut self, history: HistoryId) {
         (self.history, self.source_ms) = (history, None);
+        self.context.namer.change_mark();
     }
 
     pub fn has_outgrown_base(&self) -> bool {

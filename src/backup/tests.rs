@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use super::Pruned;
 use super::timeline::{Timeline, Wanted};
+use super::{Pruned, Retention};
 use crate::interop::{Dialect, RdbWriter};
 use crate::log::{HistoryId, Lineage, Position, StreamPlace};
 use crate::repository::{Base, BaseFormat, Log, LogContents, Namer, Repository, RepositoryError};
@@ -61,7 +61,12 @@ impl Fixture {
     }
 
     fn prune(&self, cutoff_ms: u64) -> Result<usize, RepositoryError> {
-        Pruned::before(cutoff_ms, &self.repository, false, &Progress::default())?;
+        Pruned::to(
+            Retention { cutoff_ms, keeps_displaced: true },
+            &self.repository,
+            false,
+            &Progress::default(),
+        )?;
         Ok(self.repository.catalog()?.logs.len())
     }
 }
@@ -102,8 +107,25 @@ fn a_moment_in_a_long_silence_comes_with_a_warning_that_merging_does_not_lose() 
     assert_eq!(fixture.prune(0).unwrap(), 3);
     let timeline = fixture.timeline();
     let notes = |time_ms| timeline.find(Wanted::At(time_ms)).unwrap().notes.concat();
-    assert!(notes(100_000).starts_with("Nothing is recorded"));
-    assert_eq!(notes(50_000) + &notes(200_005), "");
+    for time_ms in [17, 200_000] {
+        assert!(notes(time_ms).contains("certain is 1970-01-01T00:00:00.016Z"), "{time_ms}");
+    }
+    assert_eq!(notes(16) + &notes(200_005), "");
+}
+
+#[test]
+fn a_moment_between_two_connections_comes_with_a_warning_however_short_the_break() {
+    let mut fixture = Fixture::new();
+    fixture.add_writes((1..=16).map(|it| it * 10));
+    fixture.namer.change_mark();
+    fixture.add_writes((17..=33).map(|it| it * 10));
+    for is_merged in [false, true] {
+        let timeline = fixture.timeline();
+        let notes = |time_ms| timeline.find(Wanted::At(time_ms)).unwrap().notes.concat();
+        assert!(notes(165).contains("certain is 1970-01-01T00:00:00.160Z"), "{is_merged}");
+        assert_eq!(notes(155) + &notes(160) + &notes(175), "");
+        assert_eq!(fixture.prune(0).unwrap(), 3);
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use jiff::{Span, SpanRelativeTo, Unit};
 use super::Outcome;
 use super::key::KeyArg;
 use super::tool::{Printer, with_progress};
-use crate::backup::Pruned;
+use crate::backup::{Pruned, Retention};
 use crate::repository::Repository;
 use crate::transfer::now_ms;
 
@@ -29,6 +29,9 @@ pub struct Prune {
     /// Every moment that is at most this old stays restorable, such as 36h, 7d or 4w
     #[arg(long = "keep", value_name = "AGE", value_parser = age_ms)]
     keep_ms: u64,
+    /// Do not spare the last backup of a server that an unrelated one has followed here
+    #[arg(long)]
+    drop_displaced: bool,
     /// Only say what would be removed
     #[arg(long)]
     dry_run: bool,
@@ -53,8 +56,9 @@ impl Prune {
     fn prune(self) -> Outcome {
         let repository = Repository::open(&self.repository, self.key.read()?)?;
         let cutoff_ms = now_ms().saturating_sub(self.keep_ms);
+        let retention = Retention { cutoff_ms, keeps_displaced: !self.drop_displaced };
         let pruned = with_progress("Pruning", |progress| {
-            Pruned::before(cutoff_ms, &repository, self.dry_run, progress)
+            Pruned::to(retention, &repository, self.dry_run, progress)
         })?;
         self.printer.finish(&pruned, true)
     }

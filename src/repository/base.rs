@@ -8,7 +8,7 @@ use bincode::{Decode, Encode};
 use parking_lot::Mutex;
 
 use super::{Repository, RepositoryError, Result, VERSION};
-use crate::config::Config;
+use crate::config::{Config, Family};
 use crate::disk::envelope::{self, Metadata, checksum};
 use crate::disk::{Mapped, ReadError};
 use crate::interop::RdbReader;
@@ -139,26 +139,27 @@ impl Repository {
         Ok(Snapshot::open(file.map_err(ReadError::from)?)?)
     }
 
-    /// For a base in either format. No key is expired.
+    /// For a base in either format. No key is expired. A Perdure counts as of Redis's family.
     pub fn load_base(
         &self,
         base: &Base,
         config: &Config,
         progress: &AtomicU64,
-    ) -> Result<Keyspace> {
+    ) -> Result<(Keyspace, Family)> {
         let unloadable = |problem: Unloadable| {
             RepositoryError::Refused(format!("{}: {problem}", self.path(&base.name).display()))
         };
         if base.format == BaseFormat::Rdb {
             let reader = RdbReader::new(self.fetch_base(base, progress)?, &config.encodings);
             let mut reader = reader.map_err(|error| unloadable(error.into()))?;
-            return Loader::new(config).load_rdb(&mut reader, 0).map_err(unloadable);
+            let keyspace = Loader::new(config).load_rdb(&mut reader, 0).map_err(unloadable)?;
+            return Ok((keyspace, reader.version().family));
         }
         let snapshot = self.open_snapshot(base, progress)?;
         if snapshot.databases() > config.databases {
             return Err(unloadable(Unloadable::Database(snapshot.databases() - 1)));
         }
-        Ok(snapshot.load(config.databases, &AtomicU64::default())?)
+        Ok((snapshot.load(config.databases, &AtomicU64::default())?, Family::Redis))
     }
 
     /// Stores and reads back all that `fill` writes. It counts only after `complete_base`.

@@ -237,6 +237,12 @@ impl Catalog {
 }
 
 impl Chain<'_> {
+    /// The lowest sequence among its objects.
+    pub fn floor(&self) -> u64 {
+        let names = self.stretches.iter().map(|it| &it.log.name).chain([&self.base.name]);
+        names.filter_map(|name| sequence_of(name)).min().unwrap_or(0)
+    }
+
     pub fn end(&self) -> Position {
         let end = |it: &Stretch| Position { history: it.log.history, repl_offset: it.offsets.end };
         self.stretches.last().map_or(self.base.position(), end)

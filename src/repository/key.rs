@@ -13,8 +13,11 @@ use age::x25519::Identity;
 use super::{RepositoryError, Result};
 use crate::config::read_text;
 
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// The identities of a key file, which are never none. Objects are made and read with the first.
 #[derive(Clone)]
-pub struct Key(Identity);
+pub struct Key(Vec<Identity>);
 
 impl Key {
     /// Reads a file such as `age-keygen` writes.
@@ -25,8 +28,12 @@ impl Key {
             ),
             _ => unusable(path)(error),
         })?;
-        let identity = String::from_utf8_lossy(&text).lines().find_map(|it| it.trim().parse().ok());
-        identity.map(Self).ok_or_else(|| unusable(path)("it has no line AGE-SECRET-KEY-1..."))
+        let parse = |line: &str| line.trim_start_matches(BYTE_ORDER_MARK).trim().parse().ok();
+        let identities: Vec<_> = String::from_utf8_lossy(&text).lines().filter_map(parse).collect();
+        if identities.is_empty() {
+            return Err(unusable(path)("it has no line AGE-SECRET-KEY-1..."));
+        }
+        Ok(Self(identities))
     }
 
     /// Writes a new key to a file that does not exist yet.
@@ -45,15 +52,20 @@ impl Key {
             }
             _ => unusable(path)(error),
         })?;
-        Ok(Self(identity))
+        Ok(Self(vec![identity]))
+    }
+
+    /// Only the identity that opens `stored`, so that a repository never comes to need two.
+    pub(super) fn opening(&self, stored: &[u8]) -> Option<Self> {
+        self.0.iter().map(|it| Self(vec![it.clone()])).find(|key| key.decrypt(stored).is_some())
     }
 
     pub(super) fn encrypt(&self, bytes: &[u8]) -> Vec<u8> {
-        age::encrypt(&self.0.to_public(), bytes).expect("a vector takes any bytes")
+        age::encrypt(&self.0[0].to_public(), bytes).expect("a vector takes any bytes")
     }
 
     pub(super) fn decrypt(&self, stored: &[u8]) -> Option<Vec<u8>> {
-        age::decrypt(&self.0, stored).ok()
+        age::decrypt(&self.0[0], stored).ok()
     }
 }
 

@@ -6,7 +6,9 @@
 //! - Its sequence is that of the last of them, so it is kept for as long as any of them would be.
 
 use super::name::DIGITS;
-use super::{Catalog, Log, LogContents, Repository, Result, note_damage, sequence_of};
+use super::{
+    BaseFormat, Catalog, Log, LogContents, Repository, Result, note_damage, sequence_of, writer_of,
+};
 use crate::log::random_bytes;
 
 /// Starts the writer's mark in a merged object's name. It sorts after any other mark.
@@ -26,11 +28,14 @@ impl Catalog {
         let kept = &logs[logs.partition_point(|it| sequence_of(&it.name) < Some(floor))..];
         // Log from before a base must be free to go with the base before that.
         let bases_before = |log: &Log| self.bases.partition_point(|base| base.name < log.name);
+        // Where times are those of receipt, a restore must still see where a connection began.
+        let has_own_times = self.bases.iter().all(|base| base.format == BaseFormat::Snapshot);
         let continues = |one: &Log, next: &Log| {
             (next.history, next.offsets.start, next.parent) == (one.history, one.offsets.end, None)
                 && one.stream_bytes().max(next.stream_bytes()) < SMALL_BYTES
                 && one.offsets.start / MAX_MERGED_BYTES == next.offsets.start / MAX_MERGED_BYTES
                 && next.first_ms.saturating_sub(one.last_ms) <= PAUSE_MS
+                && (has_own_times || writer_of(&one.name) == writer_of(&next.name))
                 && bases_before(one) == bases_before(next)
         };
         kept.chunk_by(continues).filter(|run| run.len() >= MIN_OBJECTS).collect()
@@ -47,7 +52,7 @@ impl Log {
     pub fn is_merger_of(&self, log: &Self) -> bool {
         (self.history == log.history && log.last_ms <= self.last_ms && self.name != log.name)
             && (self.offsets.start <= log.offsets.start && log.offsets.end <= self.offsets.end)
-            && self.name.split('-').nth(1).is_some_and(|writer| writer.starts_with(MERGED))
+            && writer_of(&self.name).is_some_and(|writer| writer.starts_with(MERGED))
     }
 }
 

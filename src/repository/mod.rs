@@ -17,6 +17,7 @@ mod memory;
 mod merge;
 mod name;
 mod parallel;
+mod servers;
 #[cfg(test)]
 mod tests;
 
@@ -29,7 +30,8 @@ pub use catalog::{Catalog, Chain, Stretch, note_damage};
 pub use key::Key;
 pub use log::{Log, LogContents, TimedUnits};
 pub use merge::PAUSE_MS;
-pub use name::{Namer, sequence_of};
+pub use name::{Namer, sequence_of, writer_of};
+pub use servers::Origin;
 
 use crate::disk::ReadError;
 use crate::disk::envelope::{self, Metadata};
@@ -162,6 +164,11 @@ impl Repository {
         if is_missing && manifests.is_empty() {
             return Ok(false);
         }
+        let opening =
+            |(name, _): &(String, u64)| self.key.as_ref()?.opening(&self.get_stored(name).ok()?);
+        if let Some(key) = manifests.iter().find_map(opening) {
+            self.key = Some(key);
+        }
         if !manifests.iter().any(|(name, _)| self.read_manifest(name).is_ok()) {
             return Err(self.refusal(format_args!(
                 "has no intact {MARKER_NAME}, and no backup in it can be read. If it is encrypted, give its key with --key-file, and else none"
@@ -183,8 +190,11 @@ impl Repository {
         };
         match (marker.key_check, &self.key) {
             (None, None) => Ok(true),
-            (Some(check), Some(key)) if key.decrypt(&check).is_some() => Ok(true),
-            (Some(_), Some(_)) => Err(self.refusal("is encrypted with another key. Give --key-file the one that it was made with")),
+            (Some(check), Some(key)) => {
+                let other = || self.refusal("is encrypted with another key. Give --key-file the one that it was made with");
+                self.key = Some(key.opening(&check).ok_or_else(other)?);
+                Ok(true)
+            }
             (Some(_), None) => Err(self.refusal("is encrypted. Give its key with --key-file")),
             (None, Some(_)) => Err(self.refusal("is not encrypted, but a key was given. Leave out --key-file and PERDURE_KEY_FILE, or name a new repository")),
         }

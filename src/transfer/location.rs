@@ -16,6 +16,7 @@ use super::source::{Data, Source, read_keyspace};
 use super::{
     Format, MAX_DATABASES, PIPE, Progress, Server, ServerUrl, Sink, TransferError, aof, jsonl, rdb,
 };
+use crate::config::Family;
 use crate::disk::{Disk, Mapped, ReadError};
 use crate::keyspace::Keyspace;
 use crate::snapshot::Snapshot;
@@ -30,7 +31,7 @@ pub struct Location {
     place: Place,
 }
 
-type Past = (Data, Vec<String>);
+type Past = (Data, Family, Vec<String>);
 
 enum Place {
     /// Kept open, so that every pass reads the same file even if a server replaces it.
@@ -86,15 +87,15 @@ impl Location {
 
     /// A past moment of the folder or repository `name`.
     pub fn of_snapshot(name: &str, snapshot: Snapshot, notes: Vec<String>) -> Self {
-        Self::of_past(name, Data::Snapshot(snapshot), notes)
+        Self::of_past(name, (Data::Snapshot(snapshot), Family::Redis, notes))
     }
 
-    pub fn of_keyspace(name: &str, keyspace: Keyspace, notes: Vec<String>) -> Self {
-        Self::of_past(name, Data::Loaded(Box::new(keyspace)), notes)
+    pub fn of_keyspace(name: &str, keyspace: Keyspace, family: Family, notes: Vec<String>) -> Self {
+        Self::of_past(name, (Data::Loaded(Box::new(keyspace)), family, notes))
     }
 
-    fn of_past(name: &str, data: Data, notes: Vec<String>) -> Self {
-        let place = Place::Past(Mutex::new(Some(Box::new((data, notes)))));
+    fn of_past(name: &str, past: Past) -> Self {
+        let place = Place::Past(Mutex::new(Some(Box::new(past))));
         Self { path: name.into(), format: Format::Folder, place }
     }
 
@@ -170,11 +171,11 @@ impl Location {
 
     /// Replays the source's commands, if it has any.
     pub fn open(&self, progress: &Progress) -> Result<Source<'_>, TransferError> {
-        let mut notes = Vec::new();
+        let (mut family, mut notes) = (Family::Redis, Vec::new());
         let data = match (&self.place, self.format) {
             (Place::Past(past), _) => {
                 let data;
-                (data, notes) = *past.lock().take().expect("a past moment is opened once");
+                (data, family, notes) = *past.lock().take().expect("a past moment is opened once");
                 data
             }
             (Place::Server(_), _) => Data::Served(Box::default()),
@@ -184,7 +185,7 @@ impl Location {
             (_, Format::Jsonl) => Data::Jsonl,
             _ => Data::Rdb,
         };
-        Ok(Source::new(self, data, notes))
+        Ok(Source::new(self, data, family, notes))
     }
 
     /// The faults that reading the data would not come across.

@@ -32,7 +32,12 @@ pub(super) enum Data {
 }
 
 impl<'a> Source<'a> {
-    pub(super) fn new(location: &'a Location, mut data: Data, mut notes: Vec<String>) -> Self {
+    pub(super) fn new(
+        location: &'a Location,
+        mut data: Data,
+        family: Family,
+        mut notes: Vec<String>,
+    ) -> Self {
         let mut forgiven = None;
         if let Data::Replayed(replayed) = &mut data {
             forgiven = replayed.torn_tail.take();
@@ -41,7 +46,7 @@ impl<'a> Source<'a> {
                 notes.push(format!("{commands} failed in replay, which servers ignore too."));
             }
         }
-        Self { location, data, family: Family::Redis, notes, forgiven }
+        Self { location, data, family, notes, forgiven }
     }
 
     /// Says that only what passes `filter` is wanted, which spares a server the rest. Other
@@ -92,7 +97,7 @@ impl<'a> Source<'a> {
     }
 
     /// Reads the source to find the dialect that the most servers load and that loses nothing.
-    /// Where the families differ it is Redis's, except for a Valkey and its RDBs.
+    /// Where the families differ it is Redis's, except for a Valkey, its RDBs and its backups.
     pub fn widest_dialect(
         &mut self,
         filter: &Filter,

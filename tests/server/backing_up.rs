@@ -269,3 +269,60 @@ fn a_position_in_a_folder_is_not_taken_for_one_in_its_repository() {
     restore(&*folder).exits(0);
     assert!(restore("REPO").exits(2).stderr.contains("is not covered"));
 }
+
+#[test]
+fn a_server_that_an_unrelated_one_displaces_is_named_and_keeps_its_last_backup() {
+    let ([first, second], repository) =
+        ([(); 2].map(|()| source(Perdure).start()), Repository::new(None));
+    write_round(&first);
+    (0..2).for_each(|_| drop(repository.back_up(&first, "--full")));
+    let reached_ms = repository.back_up(&first, "")["until_ms"].clone();
+    let warning = repository.back_up(&second, "")["warnings"][0].to_string();
+    assert_eq!(repository.back_up(&second, "--full")["warnings"], serde_json::json!([]));
+    let [history, check] =
+        ["history REPO", "check REPO"].map(|it| repository.run(it).exits(0).text());
+    for text in [warning, history, check] {
+        assert!(text.contains(&first.url()) && text.contains(&second.url()), "{text}");
+    }
+    assert!(repository.run("restore REPO out.rdb").exits(0).text().contains(&second.url()));
+
+    let pruned = repository.run("prune REPO --keep 0s").exits(0).text();
+    assert!(pruned.contains(&first.url()) && pruned.contains("--drop-displaced"), "{pruned}");
+    assert_eq!(repository.names(".base").len(), 3);
+    assert_restores(&repository, &format!("--at {reached_ms}"), &Content::read(first.client()));
+    repository.run("prune REPO --keep 0s --drop-displaced").exits(0);
+    assert_eq!(repository.names(".base").len(), 1);
+    assert_holds(&repository, &second);
+}
+
+#[test]
+fn a_key_file_may_have_a_byte_order_mark_and_several_keys() {
+    let source = source(Perdure).start();
+    let [repository, other] = [(); 2].map(|()| Repository::new(None));
+    let [own, unrelated] = [&repository, &other].map(|it| {
+        it.back_up(&source, "--key-file key --create-key");
+        std::fs::read_to_string(it.home().join("key")).unwrap().replace('\n', "\r\n")
+    });
+    for text in [format!("\u{feff}{own}"), format!("{unrelated}# the backups' key\n{own}")] {
+        std::fs::write(repository.home().join("saved"), text).unwrap();
+        write_round(&source);
+        repository.back_up(&source, "--key-file saved");
+        repository.remove("perdure.repository");
+        repository.back_up(&source, "--key-file saved");
+        repository.run("check REPO --key-file key").exits(0);
+    }
+}
+
+#[test]
+fn check_says_when_damage_is_behind_the_newest_backup_and_the_prune_that_it_names_clears_it() {
+    let (source, repository) = (source(Perdure).start(), Repository::new(None));
+    repository.back_up(&source, "");
+    repository.write(&repository.names(".000000")[0], b"damage");
+    assert!(repository.run("check REPO").exits(1).text().contains("backup --full"));
+    write_round(&source);
+    repository.back_up(&source, "--full");
+    let report = repository.run("check REPO").exits(1).text();
+    assert!(report.contains("--keep 0s") && !report.contains("--full"), "{report}");
+    repository.run("prune REPO --keep 0s").exits(0);
+    assert_holds(&repository, &source);
+}

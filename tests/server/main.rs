@@ -28,6 +28,7 @@ mod protocol;
 mod recipes;
 mod replication;
 mod restoring;
+mod runbook;
 mod safeguards;
 mod saving;
 mod scanning;

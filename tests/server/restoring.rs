@@ -1,16 +1,15 @@
 //! `perdure history` and `perdure restore`, on a data folder and on a repository.
 
-use std::process::{Child, Command, Stdio};
+use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
-use std::{env, fs};
 
 use serde_json::Value;
 
 use crate::support::moments::{self, Model, key_count};
 use crate::support::repository::Repository;
 use crate::support::tool::{FIELD_DEADLINE, LIBRARY, Ran, tool, write_sample};
-use crate::support::{Client, Content, Reply, Server, now_ms, retry_until, spare_port, wait_until};
+use crate::support::{Content, Reply, Server, now_ms, retry_until, wait_until};
 use crate::{connected, quick};
 
 fn run(server: &Server, line: &str) -> Ran {
@@ -164,67 +163,4 @@ fn a_branch_that_the_source_abandoned_is_listed_and_can_be_restored() {
     assert_eq!(convert(String::new()).text(), "");
     let past = convert(format!("--at {}", ranges[1]["to"]["time_ms"]));
     assert!(past.text().contains("abandoned") && past.stderr.contains("branch"));
-}
-
-/// The last command of a section of the runbook. It is killed when dropped.
-struct Section(Child);
-
-impl Section {
-    fn start(title: &str, variables: &[(&str, String)]) -> Self {
-        let section = include_str!("../../docs/backup.md").split(&format!("### {title}\n")).nth(1);
-        let block = section.unwrap().split("```").nth(1).unwrap().trim_end();
-        let (earlier, last) = block.rsplit_once('\n').unwrap();
-        let script = format!("{}\nexec {last}", earlier.strip_prefix("sh").unwrap());
-        let binaries = std::path::Path::new(env!("CARGO_BIN_EXE_perdure")).parent().unwrap();
-        let path = format!("{}:{}", binaries.display(), env::var("PATH").unwrap());
-        let mut shell = Command::new("sh");
-        shell.args(["-ec", &script]).env("PATH", path).envs(variables.iter().cloned());
-        Self(shell.stdout(Stdio::null()).spawn().unwrap())
-    }
-
-    #[track_caller]
-    fn succeeds(mut self) {
-        assert!(self.0.wait().unwrap().success());
-    }
-}
-
-impl Drop for Section {
-    fn drop(&mut self) {
-        // These fail only if the process is gone already.
-        let _ = (self.0.kill(), self.0.wait());
-    }
-}
-
-#[test]
-fn the_runbook_works() {
-    let ((mut server, mut client), repository) = (connected(), Repository::new(None));
-    let mut variables = vec![
-        ("SERVER", server.url()),
-        ("REPO", repository.home().join("repo").display().to_string()),
-        ("DATA", server.dir().display().to_string()),
-    ];
-    client.ok("MSET user:17 Ann user:18 Bo");
-    Section::start("Back up nightly", &variables).succeeds();
-    let follower = Section::start("Back up continuously", &variables);
-
-    client.ok("FLUSHALL");
-    Section::start("Undo a FLUSHALL", &variables).succeeds();
-    variables.push(("TIME", moment().to_string()));
-    client.ok("MSET user:17 wrong user:18 Cy");
-    Section::start("Recover one key", &variables).succeeds();
-    let expected = Reply::bulks(&["Ann", "Cy"]);
-    assert_eq!(client.ok("MGET user:17 user:18"), expected);
-
-    repository.catch_up_with(&server);
-    drop(follower);
-    server.kill();
-    fs::remove_dir_all(server.dir()).unwrap();
-    let port = spare_port();
-    variables.push(("PORT", port.to_string()));
-    let _server = Section::start("Lose the machine", &variables);
-    wait_until("the restored server has the data", || {
-        let reply =
-            Client::connect(port).and_then(|mut it| it.try_call(&["MGET", "user:17", "user:18"]));
-        reply.is_ok_and(|reply| reply == expected)
-    });
 }

@@ -13,6 +13,7 @@ mod ports;
 pub mod replicas;
 mod reply;
 pub mod repository;
+pub mod runbook;
 pub mod s3;
 mod server;
 pub mod tool;

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Archive, Base, Fault, Piece, RestoreError, Result, Span, Timeline};
+use crate::config::Family;
 use crate::disk::{Draft, ReadError};
 use crate::keyspace::Keyspace;
 use crate::log::{Frame, HistoryId, SEGMENT_PREFIX, Segment, SegmentEnd, segment_name};
@@ -142,7 +143,8 @@ impl Files {
             losses.extend(ended.err().map(|error| (error, until)));
             let (end, history) = (frames.end(), own(segment.header.lineage.id));
             let offsets = segment.header.start_offset..end.offset;
-            pieces.push(Piece { index: self.segments.len(), history, offsets, first_ms, last_ms });
+            let index = self.segments.len();
+            pieces.push(Piece { index, history, offsets, first_ms, last_ms, is_timed_late: false });
             progress.loaded_bytes.fetch_add(segment.header.file_bytes, Relaxed);
             self.segments.push((segment, end));
         }
@@ -165,9 +167,12 @@ impl Archive for Files {
         }
     }
 
-    fn load(&self, base: &Base, progress: &Progress) -> Result<Keyspace> {
-        let Some(snapshot) = self.snapshot(base, progress)? else { return Ok(empty_keyspace()) };
-        Ok(snapshot.load(replay_config().databases, &progress.loaded_bytes)?)
+    fn load(&self, base: &Base, progress: &Progress) -> Result<(Keyspace, Family)> {
+        let keyspace = match self.snapshot(base, progress)? {
+            Some(snapshot) => snapshot.load(replay_config().databases, &progress.loaded_bytes)?,
+            None => empty_keyspace(),
+        };
+        Ok((keyspace, Family::Redis))
     }
 
     fn snapshot(&self, base: &Base, _: &Progress) -> Result<Option<Snapshot>> {

@@ -25,6 +25,11 @@ struct Range {
     from: Point,
     to: Point,
     abandoned: bool,
+    /// The index in the timeline's branches.
+    #[serde(skip)]
+    branch: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server: Option<String>,
     /// Whether the writes between the range before and this one are not stored.
     follows_gap: bool,
     bases: usize,
@@ -98,6 +103,8 @@ impl History {
                     from: Point::new(span.first_ms(), span.first_mark()),
                     to: Point::new(span.last_ms, span.last_mark()),
                     abandoned: branch > 0,
+                    branch,
+                    server: span.server.clone(),
                     follows_gap: index > 0,
                     bases: span.bases.len(),
                     events: VecDeque::new(),
@@ -171,14 +178,18 @@ impl fmt::Display for History {
         if self.ranges.is_empty() {
             writeln!(out, "{} holds nothing that can be restored.", self.source)?;
         }
-        for Range { from, to, abandoned, follows_gap, bases, events, omitted } in &self.ranges {
+        // People and scripts take the last line for the latest, so the newest history comes last.
+        for range in self.ranges.chunk_by(|one, next| one.branch == next.branch).rev().flatten() {
+            let Range { from, to, abandoned, server, follows_gap, bases, events, omitted, .. } =
+                range;
             if *follows_gap {
                 writeln!(out, "Gap: no moment between these ranges can be restored.")?;
             }
             let title = if *abandoned { "Abandoned branch" } else { "Restorable" };
             let bases = counted(*bases as u64, "base");
             write!(out, "{title}: {} to {}", from.time, to.time)?;
-            writeln!(out, " (positions {} to {}, {bases})", from.position, to.position)?;
+            let server = server.as_ref().map_or(String::new(), |it| format!(" from {it}"));
+            writeln!(out, " (positions {} to {}, {bases}{server})", from.position, to.position)?;
             if *omitted > 0 {
                 writeln!(out, "  Left out by --limit: {}", counted(*omitted, "earlier event"))?;
             }

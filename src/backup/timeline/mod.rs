@@ -18,9 +18,10 @@ use std::sync::atomic::AtomicU64;
 
 pub use history::History;
 pub use moment::{Mark, Moment, Wanted, parse_time};
-pub use repository::gaps_ms;
+pub use repository::{ServerRange, gaps_ms, server_ranges};
 pub use restore::{Restore, Target};
 
+use crate::config::Family;
 use crate::disk::{DiskError, Draft, ReadError};
 use crate::keyspace::Keyspace;
 use crate::log::{Frame, HistoryId};
@@ -69,6 +70,8 @@ struct Span {
     pieces: Vec<Piece>,
     /// The last moment that it covers.
     last_ms: u64,
+    /// The address that its newest base came from, in a repository that has bases from several.
+    server: Option<String>,
 }
 
 /// `index` is the archive's, here and in a piece.
@@ -89,6 +92,8 @@ struct Piece {
     /// No frame in it is earlier, and none later.
     first_ms: u64,
     last_ms: u64,
+    /// Its times are those of receipt, and a backup may not have been connected just before them.
+    is_timed_late: bool,
 }
 
 /// A damaged or missing file.
@@ -102,7 +107,7 @@ struct Fault {
 trait Archive {
     /// The frames of a segment or log object, in batches, until `visit` returns false.
     fn read(&self, piece: &Piece, visit: &mut dyn FnMut(&[Frame]) -> Result<bool>) -> Result<()>;
-    fn load(&self, base: &Base, progress: &Progress) -> Result<Keyspace>;
+    fn load(&self, base: &Base, progress: &Progress) -> Result<(Keyspace, Family)>;
     /// `None` if the base is no snapshot of ours.
     fn snapshot(&self, base: &Base, progress: &Progress) -> Result<Option<Snapshot>>;
     /// Copies the base's file. Returns false, having written nothing, if it is no snapshot of ours.
@@ -172,7 +177,12 @@ impl Span {
         for base in bases {
             match spans.last_mut().filter(|span| base.offset <= span.end()) {
                 Some(span) => span.bases.push(base),
-                None => spans.push(Self { bases: vec![base], pieces: follow(&base), last_ms: 0 }),
+                None => spans.push(Self {
+                    bases: vec![base],
+                    pieces: follow(&base),
+                    last_ms: 0,
+                    server: None,
+                }),
             }
         }
         spans.iter_mut().for_each(|span| span.last_ms = span.last_stored_ms());

@@ -7,7 +7,6 @@ use jiff::{SpanRelativeTo, Timestamp};
 
 use super::{Result, Span, Timeline};
 use crate::log::HistoryId;
-use crate::repository::PAUSE_MS;
 use crate::transfer::{now_ms, timestamp};
 
 /// A smaller time was probably meant as Unix seconds.
@@ -105,9 +104,12 @@ impl Timeline {
                 if index > 0 {
                     notes.push("That moment is on a branch that the source has abandoned.".into());
                 }
-                notes.extend(
-                    matches!(wanted, Wanted::At(_)).then(|| note_on_pause(span, time_ms)).flatten(),
-                );
+                notes.extend(span.server.as_ref().map(|server| {
+                    format!("That moment is from {server}. `perdure history` lists the backups from other addresses.")
+                }));
+                if let Wanted::At(_) = wanted {
+                    notes.extend(note_on_late_times(span, mark, time_ms));
+                }
                 return Ok(Moment { timeline: self, span, mark, time_ms, notes });
             }
         }
@@ -169,17 +171,22 @@ impl Timeline {
     }
 }
 
-/// A long silence may be a time when nobody was listening to a source that keeps no times.
-fn note_on_pause(span: &Span, time_ms: u64) -> Option<String> {
-    let (earlier, later): (Vec<_>, Vec<_>) = span
-        .pieces
-        .iter()
-        .filter(|it| !it.offsets.is_empty())
-        .partition(|it| it.first_ms <= time_ms);
-    let bases = span.bases.iter().map(|it| it.time_ms).filter(|&base_ms| base_ms <= time_ms);
-    let last_ms = earlier.iter().map(|it| it.last_ms).chain(bases).max()?;
-    (!later.is_empty() && time_ms.saturating_sub(last_ms) > PAUSE_MS).then(|| {
-        format!("Nothing is recorded between {} and that moment. Writes of a Redis or Valkey are timed when a backup receives them, so some may be missing.", timestamp(last_ms))
+/// For a time at which no backup listened to a source that keeps no times.
+fn note_on_late_times(span: &Span, cut: Mark, time_ms: u64) -> Option<String> {
+    let (before, after) =
+        span.pieces.split_at(span.pieces.partition_point(|it| it.offsets.end <= cut.offset));
+    let next = after.first().filter(|it| it.is_timed_late && it.first_ms > time_ms)?;
+    let bases = span.bases.iter().filter(|it| it.offset <= cut.offset).map(|it| it.time_ms);
+    let certain_ms = before.iter().map(|it| it.last_ms).chain(bases).max()?;
+    (certain_ms < time_ms).then(|| {
+        format!(
+            "The last moment that is certain is {}, and this is its data. No backup is known to have \
+             been connected from then until {}, so writes that it received later may have run before \
+             {}, and are left out. To cut at a write, give --before its position from `perdure history`.",
+            timestamp(certain_ms),
+            timestamp(next.first_ms),
+            timestamp(time_ms)
+        )
     })
 }
 

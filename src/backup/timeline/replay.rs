@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Base, Moment, Piece, RestoreError, Result};
+use crate::config::Family;
 use crate::engine::Replayer;
 use crate::keyspace::Keyspace;
 use crate::log::Frame;
@@ -21,7 +22,7 @@ impl Moment<'_> {
                 return Ok(Location::of_snapshot(name, snapshot, self.notes.clone()));
             }
         }
-        let (base, keyspace) = self.load_base(progress)?;
+        let (base, (keyspace, family)) = self.load_base(progress)?;
         let mut replayer = Replayer::new(keyspace, &replay_config());
         progress.total_bytes.fetch_add(self.mark.offset - base.offset, Relaxed);
         for piece in &self.span.pieces {
@@ -33,7 +34,7 @@ impl Moment<'_> {
                 progress.loaded_bytes.fetch_add(offsets.end - offsets.start, Relaxed);
             }
         }
-        Ok(Location::of_keyspace(name, replayer.into_keyspace(), self.notes.clone()))
+        Ok(Location::of_keyspace(name, replayer.into_keyspace(), family, self.notes.clone()))
     }
 
     /// The newest base before the moment, if no write lies between the two.
@@ -56,7 +57,7 @@ impl Moment<'_> {
     }
 
     /// A damaged base is passed over, since an older one and the log give the same data.
-    fn load_base(&mut self, progress: &Progress) -> Result<(Base, Keyspace)> {
+    fn load_base(&mut self, progress: &Progress) -> Result<(Base, (Keyspace, Family))> {
         let (archive, mut damage) = (&self.timeline.archive, Vec::new());
         for base in self.bases() {
             progress.total_bytes.fetch_add(archive.stored_bytes(&base), Relaxed);

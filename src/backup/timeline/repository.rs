@@ -6,12 +6,16 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
 
+use serde::Serialize;
+
 use super::{Archive, Base, Fault, Piece, Result, Span, Timeline};
+use crate::config::Family;
 use crate::disk::{Draft, ReadError};
 use crate::keyspace::Keyspace;
 use crate::log::{Frame, FrameKind, Lineage, Stamp};
 use crate::repository::{
-    BaseFormat, Catalog, Log, LogContents, Repository, RepositoryError, Stretch, TimedUnits,
+    BaseFormat, Catalog, Chain, Log, LogContents, PAUSE_MS, Repository, RepositoryError, Stretch,
+    TimedUnits, writer_of,
 };
 use crate::snapshot::Snapshot;
 use crate::transfer::{Progress, replay_config};
@@ -26,6 +30,14 @@ struct Objects {
     fetched: RefCell<Batch>,
     /// A later listing, made if `prune` has merged objects since the first.
     relisted: RefCell<Catalog>,
+}
+
+/// Moments that can be restored, and whose they are.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct ServerRange {
+    pub from_ms: u64,
+    pub to_ms: u64,
+    pub server: String,
 }
 
 pub fn open(repository: Repository) -> Result<Timeline> {
@@ -63,29 +75,53 @@ pub fn gaps_ms(catalog: &Catalog) -> impl Iterator<Item = Range<u64>> {
     })
 }
 
+/// Oldest first. There are none if all the bases came from one address.
+pub fn server_ranges(catalog: &Catalog) -> Vec<ServerRange> {
+    let spans = catalog.lineages().into_iter().flat_map(|lineage| spans_on(catalog, &lineage).0);
+    let range = |span: Span| {
+        Some(ServerRange { from_ms: span.first_ms(), to_ms: span.last_ms, server: span.server? })
+    };
+    let mut ranges: Vec<_> = spans.filter_map(range).collect();
+    ranges.sort();
+    ranges.dedup();
+    ranges
+}
+
 /// With the object after the hole that ends the last of them, if one does.
 fn spans_on<'a>(catalog: &'a Catalog, lineage: &Lineage) -> (Vec<Span>, Option<&'a Log>) {
-    let Catalog { bases, logs, .. } = catalog;
+    let bases = &catalog.bases;
     let own = catalog.bases_on(lineage).map(|base| Base {
         index: bases.element_offset(base).expect("it is the catalog's"),
         history: base.place.lineage.id,
         offset: base.place.repl_offset,
         time_ms: base.time_ms,
     });
-    let piece = |Stretch { log, offsets, last_ms }| Piece {
-        index: logs.element_offset(log).expect("it is the catalog's"),
-        history: log.history,
-        offsets,
-        first_ms: log.first_ms,
-        last_ms,
-    };
     let mut broken_before = None;
-    let spans = Span::all(own.collect(), |base| {
+    let mut spans = Span::all(own.collect(), |base| {
         let chain = catalog.chain(&bases[base.index], lineage);
         broken_before = chain.broken_before;
-        chain.stretches.into_iter().map(piece).collect()
+        pieces_of(chain, catalog)
     });
+    if bases.iter().any(|base| base.source != bases[0].source) {
+        for span in &mut spans {
+            span.server = span.bases.last().map(|it| bases[it.index].source.clone());
+        }
+    }
     (spans, broken_before)
+}
+
+fn pieces_of(Chain { base, stretches, .. }: Chain, catalog: &Catalog) -> Vec<Piece> {
+    let (mut writer, mut heard_ms) = (writer_of(&base.name), base.time_ms);
+    let piece = |Stretch { log, offsets, last_ms }: Stretch| {
+        let index = catalog.logs.element_offset(log).expect("it is the catalog's");
+        let Log { ref name, history, first_ms, .. } = catalog.logs[index];
+        let was_connected =
+            writer_of(name) == writer && first_ms.saturating_sub(heard_ms) <= PAUSE_MS;
+        (writer, heard_ms) = (writer_of(name), last_ms);
+        let is_timed_late = base.format == BaseFormat::Rdb && !was_connected;
+        Piece { index, history, offsets, first_ms, last_ms, is_timed_late }
+    };
+    stretches.into_iter().map(piece).collect()
 }
 
 impl Objects {
@@ -145,7 +181,7 @@ impl Archive for Objects {
         visit(&fetched[&piece.index].iter().map(frame).collect::<Vec<_>>()).map(drop)
     }
 
-    fn load(&self, base: &Base, progress: &Progress) -> Result<Keyspace> {
+    fn load(&self, base: &Base, progress: &Progress) -> Result<(Keyspace, Family)> {
         let base = &self.catalog.bases[base.index];
         Ok(self.repository.load_base(base, &replay_config(), &progress.loaded_bytes)?)
     }

@@ -34,6 +34,8 @@ pub struct Restore {
 pub struct Restored {
     source: String,
     target: String,
+    #[serde(rename = "for", skip_serializing_if = "Option::is_none")]
+    dialect: Option<&'static str>,
     time: String,
     time_ms: u64,
     position: Mark,
@@ -58,6 +60,7 @@ impl Restore {
                 Target::Path(path, ..) => path.display().to_string(),
                 Target::Server(server) => server.to_string(),
             },
+            dialect: None,
             time: timestamp(moment.time_ms),
             time_ms: moment.time_ms,
             position: moment.mark,
@@ -85,6 +88,12 @@ impl Restore {
                 Target::Server(server) => self.send(&mut source, server, &mut done, progress)?,
             }
         }
+        if done.counts.keys == 0 {
+            let chosen = if self.filter.passes_all() { "" } else { " that pass the filters" };
+            done.notes.push(format!(
+                "That moment has no keys{chosen}. If an earlier FLUSHALL or other write removed them, give --before its position from `perdure history`."
+            ));
+        }
         done.notes.splice(..0, moment.notes);
         Ok(done)
     }
@@ -100,6 +109,7 @@ impl Restore {
             None if format.has_dialects() => Some(source.widest_dialect(&self.filter, progress)?),
             given => given,
         };
+        done.dialect = dialect.map(|it| it.name());
         if self.is_dry_run {
             return self.pass(source, done, progress, &mut |item: Item| {
                 let fits = dialect.map_or(Ok(()), |it| it.check(item.needs()));
@@ -233,9 +243,10 @@ impl fmt::Display for Restored {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { source, target, time, position, counts, .. } = self;
         let verb = if self.dry_run { "Would restore" } else { "Restored" };
+        let dialect = self.dialect.map_or(String::new(), |it| format!(" (for {it})"));
         writeln!(
             out,
-            "{verb} {counts} from {source} to {target}, as of {time} (position {position})."
+            "{verb} {counts} from {source} to {target}{dialect}, as of {time} (position {position})."
         )?;
         if self.replaced > 0 {
             writeln!(out, "The server had {} of the same name.", counted(self.replaced, "item"))?;
