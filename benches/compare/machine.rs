@@ -125,6 +125,7 @@ pub fn peak_bytes_during(pid: u32, work: impl FnOnce() + Send) -> f64 {
             std::thread::sleep(Duration::from_millis(20));
             peak = peak.max(proportional_bytes(pid));
         }
+        assert!(peak > 0.0, "the process's memory could not be read");
         peak
     })
 }

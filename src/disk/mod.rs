@@ -47,7 +47,7 @@ pub trait Volume: Send + Sync {
     }
 }
 
-/// An open file. The methods with default bodies only affect speed.
+/// An open file. A simulated one needs none of the methods with default bodies.
 pub trait Handle: Send + Sync {
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()>;
     /// Extends the file with zeros, and reserves the space for them.
@@ -55,6 +55,11 @@ pub trait Handle: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Makes the next reads come from the disk, which after a failed sync may hold less.
     fn drop_cache(&self) -> io::Result<()>;
+    /// False if `path` is known to name no file or another, such as a copy.
+    fn is_at(&self, _path: &Path) -> bool {
+        true
+    }
+
     fn bypass_cache(&self, _bypass: bool) {}
     fn start_writeback(&self, _at: u64, _len: u64) {}
 }
@@ -203,6 +208,11 @@ impl Disk {
 }
 
 impl File {
+    /// The path that it had, if it has been removed or replaced there.
+    pub fn displaced_from(&self) -> Option<PathBuf> {
+        (!self.handle.is_at(&self.path)).then(|| self.path.to_path_buf())
+    }
+
     pub fn appender(&self) -> impl io::Write {
         Appender { file: self, len: 0 }
     }

@@ -3,7 +3,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -143,6 +143,14 @@ impl Handle for File {
         #[cfg(target_os = "linux")]
         rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed)?;
         Ok(())
+    }
+
+    fn is_at(&self, path: &Path) -> bool {
+        match (self.metadata(), fs::metadata(path)) {
+            // Some file systems change their inode numbers, and some count no links.
+            (Ok(own), Ok(named)) => own.nlink() > 0 || own.ino() == named.ino(),
+            (_, named) => !named.is_err_and(|error| error.kind() == io::ErrorKind::NotFound),
+        }
     }
 
     #[cfg(target_os = "linux")]

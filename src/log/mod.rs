@@ -188,6 +188,12 @@ impl Log {
         self.state.lock().synced
     }
 
+    /// The segment that was last written, and its generation.
+    pub fn tail_file(&self) -> Option<(File, u64)> {
+        let state = self.state.lock();
+        Some((state.tail.as_ref()?.0.clone(), state.written?.generation))
+    }
+
     pub fn backlog_bytes(&self) -> usize {
         self.backlog_bytes.load(Relaxed)
     }

@@ -7,7 +7,6 @@ use parking_lot::Mutex;
 
 use super::Store;
 use super::folder::Base;
-use super::retention::Limits;
 use crate::disk::DiskError;
 use crate::log::{LogError, Registry};
 use crate::snapshot::{Compressor, SnapshotWriter, Summary};
@@ -61,8 +60,7 @@ impl<'a> Checkpoint<'a> {
                 // A replica's feed starts in a segment of this history, so there must be one.
                 journal.mark();
             }
-            if !Limits::of(&engine.config).allow_history() {
-                // Otherwise the segment in use would keep deleted data until it is full.
+            if store.save_ends_segment(&engine.config) {
                 store.log.end_segment();
                 engine.journal.mark();
             }

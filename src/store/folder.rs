@@ -114,6 +114,10 @@ impl Folder {
         self.control.lock().0.clone()
     }
 
+    pub fn control_file(&self) -> File {
+        self.control.lock().1.clone()
+    }
+
     pub fn update_control(&self, change: impl FnOnce(&mut Control)) -> Result<(), DiskError> {
         let (current, file) = &mut *self.control.lock();
         let mut control = Control { sequence: current.sequence + 1, ..current.clone() };

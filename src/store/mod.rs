@@ -70,9 +70,9 @@ pub struct Store {
     /// Held while a snapshot is written or a full sync is put in place.
     snapshot_turn: Mutex<()>,
     saves: Mutex<saves::Saves>,
-    /// Held while older files are removed. It comes before the saves' lock.
     /// Why `Pause::MissingFile` is in force.
     removal: Mutex<Option<String>>,
+    /// Held while older files are removed. It comes before the saves' lock.
     retention: Mutex<retention::Retention>,
     rdb_copy: Mutex<Option<rdb_copy::RdbCopy>>,
     threads: threads::Threads,

@@ -1,12 +1,12 @@
-//! Notices that a file which recovery needs was removed under the running server.
+//! Notices that a file which recovery needs was removed or replaced under the running server.
 //!
 //! Writes to a removed log still succeed, and would be acknowledged though no start could find them.
 
 use std::io;
+use std::path::PathBuf;
 
-use super::folder::CONTROL_NAME;
 use super::{Pause, Store};
-use crate::disk::DiskError;
+use crate::disk::{DiskError, File};
 use crate::log::segment_name;
 use crate::snapshot::snapshot_name;
 
@@ -15,12 +15,14 @@ impl Store {
     pub fn check_for_removals(&self) -> Option<String> {
         // Without a log, no write is promised to be on disk, and the next save shows any trouble.
         let is_promised = self.is_loaded() && self.log_has_base();
-        let missing = is_promised.then(|| self.first_missing_file().ok()?).flatten();
-        let reason = missing.map(|name| {
+        let Ok(missing) = is_promised.then(|| self.first_missing_file()).transpose() else {
+            return self.removal.lock().clone();
+        };
+        let reason = missing.flatten().map(|path| {
             format!(
-                "{} is gone, so a restart would lose data. Put it back, or copy the data out with \
-                 `perdure convert redis://HOST:PORT NEW_FOLDER`",
-                self.folder.disk.path(&name).display()
+                "{} was removed or replaced, so a restart would lose data. Send SAVE, and if that \
+                 does not help, copy the data out with `perdure convert redis://HOST:PORT NEW_FOLDER`",
+                path.display()
             )
         });
         let previous = std::mem::replace(&mut *self.removal.lock(), reason.clone());
@@ -31,20 +33,25 @@ impl Store {
         reason
     }
 
-    fn first_missing_file(&self) -> Result<Option<String>, DiskError> {
+    fn first_missing_file(&self) -> Result<Option<PathBuf>, DiskError> {
         // Retention removes nothing meanwhile, and the listing comes last, so it lacks no new file.
         let retention = self.retention.lock();
-        let (base, newest) = (self.saves.lock().last.base, self.folder.control().segment);
+        let base = self.saves.lock().last.base;
+        let is_needed = |generation: &u64| base.logged || *generation > base.generation;
+        let tail = self.log.tail_file().filter(|(_, generation)| is_needed(generation));
+        let open_files = [Some(self.folder.control_file()), tail.map(|(file, _)| file)];
+        if let Some(path) = open_files.iter().flatten().find_map(File::displaced_from) {
+            return Ok(Some(path));
+        }
         let mut names = match self.folder.disk.list() {
             Err(error) if error.source.kind() == io::ErrorKind::NotFound => Vec::new(),
             names => names?,
         };
         names.sort_unstable();
-        let segments = retention.segments_after(base).chain(newest);
-        let segments = segments.filter(|&generation| base.logged || generation > base.generation);
+        let segments = retention.segments_after(base).filter(is_needed);
         let snapshot = (base.generation > 0).then(|| snapshot_name(base.generation));
-        let mut needed =
-            [CONTROL_NAME.into()].into_iter().chain(snapshot).chain(segments.map(segment_name));
-        Ok(needed.find(|name| names.binary_search(name).is_err()))
+        let mut needed = snapshot.into_iter().chain(segments.map(segment_name));
+        let missing = needed.find(|name| names.binary_search(name).is_err());
+        Ok(missing.map(|name| self.folder.disk.path(&name)))
     }
 }

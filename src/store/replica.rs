@@ -72,7 +72,7 @@ pub enum SyncError {
     )]
     PrimaryLostData,
     #[error(
-        "this server was promoted, and that primary would wipe the writes that it has taken since. Send REPLICAOF NO ONE, and remove `replicaof` from the settings. To give up those writes, send REPLICAOF again"
+        "this server was promoted, and a full sync would replace the writes that it has taken since. If it is still the primary, send REPLICAOF NO ONE and remove `replicaof` from its settings. If the other server has taken over, send REPLICAOF again"
     )]
     WasPromoted,
     #[error("this server no longer follows that primary")]
@@ -138,9 +138,7 @@ impl Store {
             if engine.config.replicaof.as_ref() != Some(primary) || !engine.journal.is_replica() {
                 return Err(SyncError::Cancelled);
             }
-            // A primary that knows our history took over from us, in a failover.
-            let knows_us = sync.place.lineage.ids().any(|id| id == engine.journal.lineage().id);
-            if !may_wipe && was_promoted && !knows_us {
+            if !may_wipe && was_promoted && sync.may_lack_own_writes(engine.journal.lineage()) {
                 return Err(SyncError::WasPromoted);
             }
             if !may_wipe && sync.would_wipe(engine, was_refused) {
@@ -248,13 +246,21 @@ impl Store {
 
     /// If this fails, a later primary is refused that need not be, which loses nothing.
     fn note_following(&self) {
-        for name in [REFUSAL_NAME, PROMOTION_NAME] {
-            let _ = self.folder.disk.remove(name);
+        let _ = self.folder.disk.remove(REFUSAL_NAME);
+        // It may have been promoted again during the sync.
+        if self.with_engine(|engine| engine.config.replicaof.is_some()) {
+            let _ = self.folder.disk.remove(PROMOTION_NAME);
         }
     }
 }
 
 impl FullSync {
+    /// Without writes, `own` is still the history that was followed: a Redis's, which has no
+    /// ancestors, or one that the primary knows. It also knows ours if it took over from us.
+    fn may_lack_own_writes(&self, own: &Lineage) -> bool {
+        !own.ancestors.is_empty() && !self.place.lineage.ids().any(|id| id == own.id)
+    }
+
     fn would_wipe(&self, engine: &Engine, was_refused: bool) -> bool {
         let count = |keyspace: &Keyspace| keyspace.totals().map(|it| it.keys).sum::<usize>();
         let (offered_keys, own_keys) = (count(&self.keyspace), count(&engine.keyspace));

@@ -11,6 +11,7 @@ use super::checkpoint::{Checkpoint, Saved, Worker};
 use super::retention::Limits;
 use super::saves::{SaveResult, Waiters};
 use super::{Pause, Store};
+use crate::config::Config;
 use crate::disk::DiskError;
 use crate::log::LogError;
 
@@ -33,8 +34,7 @@ impl Store {
                 continue;
             }
             MutexGuard::unlocked(&mut saves, || {
-                // Such a save is to end the segment in use, with whatever deleted data it holds.
-                if !Limits::of(&self.engine.lock().config).allow_history() {
+                if self.save_ends_segment(&self.engine.lock().config) {
                     self.log.wait_for_spare();
                 }
                 let save = self.begin_save();
@@ -42,6 +42,12 @@ impl Store {
                 drop(self.end_save(save));
             });
         }
+    }
+
+    /// Without history, the segment in use would keep deleted data until it is full. And if a file
+    /// is missing, it may be that segment.
+    pub(super) fn save_ends_segment(&self, config: &Config) -> bool {
+        !Limits::of(config).allow_history() || self.pauses.has(Pause::MissingFile)
     }
 
     /// Takes up what has been requested, and fixes the snapshot's position.

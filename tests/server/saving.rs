@@ -228,5 +228,12 @@ fn writes_and_a_stop_are_refused_while_a_file_that_recovery_needs_is_gone() {
         fs::rename(&aside, &path).unwrap();
         wait_until("writes resume", || client.run("SET logged 2") == Reply::ok());
     }
+    // A copy is not the file that the server writes to.
+    let segment = server.segments().remove(0);
+    fs::copy(&segment, &aside).unwrap();
+    fs::rename(&aside, &segment).unwrap();
+    client.wait_for_info("aof_last_write_status", "err");
+    client.ok("SAVE");
+    wait_until("the save has mended it", || client.run("SET logged 3") == Reply::ok());
     assert_survives_a_crash(&mut server);
 }
