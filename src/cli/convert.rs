@@ -8,6 +8,7 @@ use super::Outcome;
 use super::mistakes::refuse_server;
 use super::past::PastArgs;
 use super::tool::{DialectArg, FilterArgs, Printer, SourceArg, one_of, with_progress};
+use crate::migrate::unfinished_copy;
 use crate::report::Written;
 use crate::transfer::{Filter, Format, Output, PIPE, Passage};
 
@@ -71,6 +72,7 @@ impl Convert {
         let (location, filter) = (self.past.locate(&self.source)?, Filter::from(self.filter));
         location.refuse_as_output(&self.out)?;
         Output::refuse_to_overwrite(&self.out, format, self.replace)?;
+        let unfinished = location.server().map(unfinished_copy).transpose()?.flatten();
         let must_choose = dialect.is_none() && format.has_dialects();
         let location = if must_choose { location.rereadable()? } else { location };
         let mut source =
@@ -81,14 +83,15 @@ impl Convert {
             })?),
             false => dialect,
         };
-        let output = Output::create(&self.out, format, dialect, self.replace)?;
+        let output =
+            Output::create(&self.out, format, dialect, self.replace)?.fed_from(location.format);
         let passed = with_progress("Writing", |progress| {
             let mut passage = Passage::new(output, &filter, self.skip_unsupported);
             source.read(progress, &mut passage)?;
             passage.finish()
         })?;
         let mut written = Written::from(passed);
-        written.notes.splice(..0, source.into_warnings());
+        written.notes.splice(..0, unfinished.into_iter().chain(source.into_warnings()));
         Ok(written)
     }
 }

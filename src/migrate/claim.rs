@@ -29,7 +29,12 @@ impl Job<'_> {
         let mut link = Link::connect(self.target)?;
         self.check_standing(&mut link, source)?;
         let mut server = LiveServer::over(link, self.target)?;
-        let found = match (read_record(&mut server)?, self.options.existing) {
+        let record = read_record(&mut server)?;
+        if let Some(source) = source.filter(|_| !self.has_claimed.get()) {
+            let goes_on = record.as_ref().is_some_and(|it| it.job == self.description());
+            self.check_source(source, &mut server, goes_on)?;
+        }
+        let found = match (record, self.options.existing) {
             (Some(record), _) if self.has_claimed.get() && record.run != self.run => {
                 return Err(server.overtaken());
             }

@@ -21,6 +21,8 @@ pub struct Copier<'a, 'b> {
     meter: &'a Meter<'a>,
     expected_keys: Option<u64>,
     read_keys: u64,
+    /// Those that pass the filters, and were left out for their deadlines.
+    pub expired_keys: u64,
     counts: Counts,
     libraries: Vec<Vec<u8>>,
     expired_before_ms: u64,
@@ -73,6 +75,7 @@ impl<'a, 'b> Copier<'a, 'b> {
             expired_before_ms,
             expected_keys,
             read_keys: 0,
+            expired_keys: 0,
             counts,
             libraries,
             start: None,
@@ -177,6 +180,7 @@ impl Sink for Copier<'_, '_> {
         if let Item::Key(key) = item
             && key.has_expired(self.expired_before_ms)
         {
+            self.expired_keys += 1;
             return self.target.pass_over_expired(key);
         }
         if self.target.put(item)? {

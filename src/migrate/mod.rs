@@ -11,6 +11,7 @@ mod claim;
 mod copy;
 mod cutover;
 mod deadlines;
+mod fitness;
 mod hash_sets;
 mod losses;
 mod once;
@@ -26,6 +27,7 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+pub use fitness::unfinished_copy;
 use run::Run;
 use status::Meter;
 pub use status::{Ending, Event, Migrated};
@@ -83,7 +85,10 @@ pub fn migrate(
     let (meter, token) = (&Meter::new(listener, is_interrupted), hex::encode(random_bytes::<8>()));
     let job = Job { source, target, options, meter, run: token, has_claimed: Cell::new(false) };
     let mut run = Run::default();
-    if options.is_dry_run { job.dry_run(&mut run.done) } else { job.run(&mut run) }?;
+    match options.is_dry_run {
+        true => job.dry_run(&mut run.done)?,
+        false => job.run(&mut run).map_err(|error| job.with_evictions(error, &run))?,
+    }
     let (source, target, commands) = (source.to_string(), target.to_string(), meter.commands());
     Ok(Migrated { source, target, commands, ..run.done })
 }
@@ -96,6 +101,18 @@ impl Options {
             Existing::Merge => format!("{first}, and run this command again"),
             _ => format!("{first} and give --replace, which deletes the target's data"),
         }
+    }
+
+    /// Whether the target may hold keys that are not the job's.
+    fn spares_keys(&self) -> bool {
+        self.existing == Existing::Merge
+            || (self.existing == Existing::Replace
+                && !(self.filter.passes_all() && self.db_map.pairs().is_empty()))
+    }
+
+    /// `None` if the job does not write to the target's database `db`.
+    fn source_db(&self, db: usize) -> Option<usize> {
+        self.db_map.source(db).filter(|&it| self.filter.passes_database(it))
     }
 
     #[inline]

@@ -11,6 +11,14 @@ use crate::transfer::{
     Counts, Item, Link, LiveServer, Progress, Server, Source, TransferError, counted,
 };
 
+/// What a source would give.
+#[derive(Default)]
+struct Survey {
+    counts: Counts,
+    losses: Losses,
+    expired_keys: u64,
+}
+
 impl Job<'_> {
     pub fn scan(
         &self,
@@ -49,15 +57,17 @@ impl Job<'_> {
     /// For a source that has no stream.
     pub fn copy_once(
         &self,
-        server: LiveServer,
+        mut server: LiveServer,
         found: Found,
         run: &mut Run,
     ) -> Result<(), TransferError> {
         let progress = Progress::default();
         let mut source = self.source.open(&progress)?.narrowed(&self.options.filter);
-        if matches!(found, Found::Data) && self.source.server().is_none() {
-            // What is there should not make way for a file that turns out to be unfit or damaged.
-            self.survey(&mut source, &server)?;
+        let is_mapped = !self.options.db_map.pairs().is_empty();
+        if (matches!(found, Found::Data) || is_mapped) && self.source.server().is_none() {
+            // What is there should not make way for a file that turns out to be unfit or damaged,
+            // and a wrong map should leave no claim in the way of the right one.
+            self.survey(&mut source, &mut server)?;
         }
         let mut target = self.claim(server, &found)?;
         if matches!(found, Found::ThisJob) {
@@ -73,18 +83,22 @@ impl Job<'_> {
             self.source.now_ms(),
         )?;
         source.read(&progress, &mut copier)?;
+        run.done.notes.extend(note_on_expired(copier.expired_keys));
         run.done.counts = copier.finish()?;
-        run.done.notes.extend(source.into_warnings());
+        let mut warnings = source.into_warnings();
+        warnings.retain(|it| !run.done.notes.contains(it));
+        run.done.notes.extend(warnings);
         target.finish().map(|()| target.losses.tell(&mut run.done))
     }
 
     /// Changes nothing, and does not make the source take a snapshot.
     pub fn dry_run(&self, done: &mut Migrated) -> Result<(), TransferError> {
-        let (server, found) = self.inspect(self.source.server())?;
+        let (mut server, found) = self.inspect(self.source.server())?;
         self.check_rights(done)?;
         let mut source = self.source.open(&Progress::default())?.narrowed(&self.options.filter);
-        let losses;
-        (done.counts, losses) = self.survey(&mut source, &server)?;
+        let Survey { counts, losses, expired_keys } = self.survey(&mut source, &mut server)?;
+        done.counts = counts;
+        done.notes.extend(note_on_expired(expired_keys));
         if let Some(source) = self.source.server() {
             let (dialect, nodes) =
                 (source.dialects.general, counted(source.primaries.len() as u64, "primary"));
@@ -106,21 +120,30 @@ impl Job<'_> {
             (Found::Data, _) => "Its keys would be deleted, as far as the filters cover them.",
         };
         done.notes.push(fate.into());
+        self.warn(&mut server, done)?;
         losses.tell(done);
         done.outcome = Ending::DryRun;
         Ok(())
     }
 
-    /// Finds what would be carried and what would not.
+    /// Finds what would be carried and what would not. Fails if a file would only empty the target.
     fn survey(
         &self,
         source: &mut Source,
-        server: &LiveServer,
-    ) -> Result<(Counts, Losses), TransferError> {
-        let (mut counts, mut losses) = (Counts::default(), Losses::default());
+        server: &mut LiveServer,
+    ) -> Result<Survey, TransferError> {
+        let (mut survey, mut has_keys) = (Survey::default(), false);
+        let Survey { counts, losses, expired_keys } = &mut survey;
         let may_skip = self.options.is_dry_run || self.options.skips_unsupported;
+        let now_ms = self.source.now_ms();
         source.read(&Progress::default(), &mut |item: Item| {
+            let has_expired = matches!(item, Item::Key(key) if key.has_expired(now_ms));
+            has_keys |= !has_expired && !matches!(item, Item::Library(_));
             if !self.options.passes(item) {
+                return Ok(());
+            }
+            if has_expired {
+                *expired_keys += 1;
                 return Ok(());
             }
             let is_library = matches!(item, Item::Library(_));
@@ -135,8 +158,15 @@ impl Job<'_> {
             }
             Ok(())
         })?;
-        Ok((counts, losses))
+        if !has_keys && self.source.server().is_none() {
+            self.refuse_to_empty(server)?;
+        }
+        Ok(survey)
     }
+}
+
+fn note_on_expired(keys: u64) -> Option<String> {
+    (keys > 0).then(|| format!("Left out {} that had expired.", counted(keys, "key")))
 }
 
 /// As far as that shows without running it. Redis 7 and later hide a user's rights from the first test.

@@ -8,10 +8,10 @@ use super::claim::Found;
 use super::copy::{Copier, next_piece};
 use super::status::{Ending, Migrated, Phase};
 use super::stream::{Feed, Follower, News, Piece};
-use super::target::{Target, count_evicted_keys};
+use super::target::{OWN_KEYS_LOST, Target, count_evicted_keys};
 use super::{Existing, Job};
 use crate::log::{HistoryId, Position};
-use crate::transfer::{Link, LiveServer, Server, TransferError, counted, key_counts};
+use crate::transfer::{Link, LiveServer, Server, ServerUrl, TransferError, counted, key_counts};
 
 /// For all feeds together.
 const SPOOL_MEMORY_BYTES: usize = 32 << 20;
@@ -96,23 +96,46 @@ impl Job<'_> {
         Ok(())
     }
 
+    /// Whatever has ended the run, its user must learn that the target may have lost its own keys.
+    pub fn with_evictions(&self, error: TransferError, run: &Run) -> TransferError {
+        let text = error.to_string();
+        if !self.has_claimed.get() || !self.options.spares_keys() || text.contains(OWN_KEYS_LOST) {
+            return error;
+        }
+        let now = Link::connect(self.target).and_then(|mut link| count_evicted_keys(&mut link));
+        match now.ok().zip(run.evicted_keys) {
+            Some((now, before)) if now > before => TransferError::Refused(format!(
+                "{}. During this run, {} has evicted {}. {OWN_KEYS_LOST}",
+                text.trim_end_matches('.'),
+                self.target,
+                counted(now - before, "key")
+            )),
+            _ => error,
+        }
+    }
+
     fn attempt(&self, run: &mut Run) -> Result<(), TransferError> {
         let source = match self.source.server() {
             // A cluster's primaries may be others by now.
-            Some(known) if self.has_claimed.get() => Some(
-                Server::discover(known.url.clone())
-                    .map_err(|it| TransferError::Lost(it.to_string()))?,
-            ),
+            Some(known) if self.has_claimed.get() => {
+                Some(known.rediscover().map_err(|it| TransferError::Lost(it.to_string()))?)
+            }
             known => known.cloned(),
         };
         let (mut server, found) = self.inspect(source.as_ref())?;
         if !self.has_claimed.get() {
             run.evicted_keys = Some(count_evicted_keys(server.reader(0)?)?);
             self.check_rights(&mut run.done)?;
+            self.warn(&mut server, &mut run.done)?;
         }
         run.has_connected = true;
         let Some(source) = &source else { return self.copy_once(server, found, run) };
         if !matches!(found, Found::ThisJob) {
+            let needs_stream = self.options.follows || self.options.cutover.is_some();
+            if source.staleness().is_some() && !needs_stream {
+                // Such a replica refuses PSYNC, and may be all that is left of its primary.
+                return self.copy_once(server, found, run);
+            }
             // Nothing is changed before the source has agreed.
             return match self.ask_for_streams(source, &[])? {
                 Streams::Forbidden(reply) => self.scan(server, found, &reply, run),
@@ -222,19 +245,7 @@ impl Job<'_> {
     ) -> Result<Vec<Feed>, TransferError> {
         let keys = count_keys(source)?;
         if is_again {
-            let mut histories = target.record.places.iter().zip(&started);
-            let has_restarted =
-                histories.any(|(place, (_, start))| place.history != start.history.0);
-            let may_empty =
-                self.options.existing == Existing::Replace && !run.done.resumed && run.copies == 0;
-            if has_restarted && !may_empty && keys.saturating_mul(10) < target.count_own_keys()? {
-                return Err(TransferError::Refused(format!(
-                    "{source} has come back with only {}, so the target keeps what it has. If that \
-                     is right, {}.",
-                    counted(keys, "key"),
-                    self.options.way_to_start_anew()
-                )));
-            }
+            self.check_restarts(source, &started, target, run)?;
             let reason = match target.record.places.is_empty() {
                 true => "The target has no position to go on from",
                 false => "The source no longer has the target's position",
@@ -251,6 +262,39 @@ impl Job<'_> {
         (target.record.places, target.record.layout) = (places, source.layout());
         target.save_now()?;
         Ok(started.into_iter().map(|(feed, _)| feed).collect())
+    }
+
+    /// Fails if a primary has come back without its data, of which the target may have the last copy.
+    fn check_restarts(
+        &self,
+        source: &Server,
+        started: &[(Feed, Position)],
+        target: &mut Target,
+        run: &Run,
+    ) -> Result<(), TransferError> {
+        let places = &target.record.places;
+        let is_known = |start: Position| places.iter().any(|it| it.history == start.history.0);
+        let restarted: Vec<_> = (0..started.len()).filter(|&it| !is_known(started[it].1)).collect();
+        if places.is_empty() || restarted.is_empty() {
+            return Ok(());
+        }
+        let may_shrink =
+            self.options.existing == Existing::Replace && !run.done.resumed && run.copies == 0;
+        let own_keys = target.count_own_keys(source)?;
+        for index in restarted {
+            let url = &source.primaries[index];
+            let keys = count_keys_of(url)?;
+            if keys.saturating_mul(10) < own_keys[index] && (keys == 0 || !may_shrink) {
+                return Err(TransferError::Refused(format!(
+                    "{url} has come back with only {}, so the target keeps the {} that it has \
+                     from there. If that is right, {}.",
+                    counted(keys, "key"),
+                    counted(own_keys[index], "key"),
+                    self.options.way_to_start_anew()
+                )));
+            }
+        }
+        Ok(())
     }
 
     pub fn note_recopy(&self, reason: &str, run: &mut Run) {
@@ -278,11 +322,9 @@ impl Job<'_> {
 }
 
 pub fn count_keys(source: &Server) -> Result<u64, TransferError> {
-    let mut keys = 0u64;
-    for url in &source.primaries {
-        keys = key_counts(&mut Link::connect(url)?)?
-            .iter()
-            .fold(keys, |sum, it| sum.saturating_add(it.1));
-    }
-    Ok(keys)
+    source.primaries.iter().try_fold(0u64, |sum, url| Ok(sum.saturating_add(count_keys_of(url)?)))
+}
+
+fn count_keys_of(url: &ServerUrl) -> Result<u64, TransferError> {
+    Ok(key_counts(&mut Link::connect(url)?)?.iter().fold(0, |sum, it| sum.saturating_add(it.1)))
 }

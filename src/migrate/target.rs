@@ -12,9 +12,13 @@ use super::record::{
 use super::{Existing, Options};
 use crate::transfer::client::Response;
 use crate::transfer::{
-    Fence, Item, Key, Link, LiveServer, Scan, Subject, TransferError, Uncarried, counted,
+    Fence, Item, Key, Link, LiveServer, Scan, Server, Subject, TransferError, Uncarried, counted,
     info_field, is_bookkeeping, key_counts, library_name,
 };
+
+/// Follows the news of an eviction, where the target had keys that are not the job's.
+pub const OWN_KEYS_LOST: &str = "The target's own keys may be among them, and no run brings \
+                                 those back: restore them from a backup.";
 
 pub struct Target<'a> {
     pub server: LiveServer,
@@ -187,9 +191,35 @@ impl<'a> Target<'a> {
 
     /// Deletes the job's own keys that `is_wanted` by their database in the source and their name.
     pub fn clear(&mut self, is_wanted: impl Fn(usize, &[u8]) -> bool) -> Result<(), TransferError> {
+        let merges = self.merges();
+        self.visit_own_keys(is_wanted, |server, db, names| {
+            server.queue(db, &[&[&b"UNLINK"[..]], names].concat());
+            if merges {
+                server.queue(db, &[&[&b"SREM"[..], OWN_KEY], names].concat());
+            }
+        })?;
+        self.server.settle()
+    }
+
+    /// About how many of the job's own keys belong to each of the source's primaries.
+    pub fn count_own_keys(&mut self, source: &Server) -> Result<Vec<u64>, TransferError> {
+        let mut counts = vec![0; source.primaries.len()];
+        self.visit_own_keys(
+            |_, _| true,
+            |_, _, names| names.iter().for_each(|name| counts[source.primary_of(name)] += 1),
+        )?;
+        Ok(counts)
+    }
+
+    /// Hands `visit` the wanted ones a page at a time, with their database in the target.
+    fn visit_own_keys(
+        &mut self,
+        is_wanted: impl Fn(usize, &[u8]) -> bool,
+        mut visit: impl FnMut(&mut LiveServer, usize, &[&[u8]]),
+    ) -> Result<(), TransferError> {
         let head: &[&[u8]] = if self.merges() { &[b"SSCAN", OWN_KEY] } else { &[b"SCAN"] };
         for (db, _) in key_counts(self.server.reader(0)?)? {
-            let Some(source_db) = self.source_db(db) else { continue };
+            let Some(source_db) = self.options.source_db(db) else { continue };
             let mut scan = Scan::default();
             while let Some(names) = scan.next(self.server.reader(db)?, head)? {
                 let is_own =
@@ -197,14 +227,11 @@ impl<'a> Target<'a> {
                 let names = names.iter().map(Vec::as_slice).filter(is_own);
                 let names: Vec<_> = names.filter(|name| is_wanted(source_db, name)).collect();
                 if !names.is_empty() {
-                    self.server.queue(db, &[&[&b"UNLINK"[..]], &names[..]].concat());
-                    if self.merges() {
-                        self.server.queue(db, &[&[&b"SREM"[..], OWN_KEY], &names[..]].concat());
-                    }
+                    visit(&mut self.server, db, &names);
                 }
             }
         }
-        self.server.settle()
+        Ok(())
     }
 
     /// Makes the job's libraries these, in one step. Returns how many were carried.
@@ -245,27 +272,6 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// About how many keys `clear` would delete.
-    pub fn count_own_keys(&mut self) -> Result<u64, TransferError> {
-        let mut own = 0u64;
-        for (db, mut keys) in key_counts(self.server.reader(0)?)? {
-            if self.merges() {
-                let reply = self.server.reader(db)?.call(&[b"SCARD", OWN_KEY])?;
-                keys = if let Response::Integer(count) = reply { count.unsigned_abs() } else { 0 };
-            } else if db == 0 {
-                // One is the record.
-                keys = keys.saturating_sub(1);
-            }
-            own = own.saturating_add(self.source_db(db).map_or(0, |_| keys));
-        }
-        Ok(own)
-    }
-
-    /// `None` if the job does not write to the target's database `db`.
-    fn source_db(&self, db: usize) -> Option<usize> {
-        self.options.db_map.source(db).filter(|&it| self.options.filter.passes_database(it))
-    }
-
     pub fn count_evicted_keys(&mut self) -> Result<u64, TransferError> {
         count_evicted_keys(self.server.reader(0)?)
     }
@@ -277,8 +283,10 @@ impl<'a> Target<'a> {
             return Ok(());
         }
         self.give_up_places()?;
+        let loss =
+            if self.options.spares_keys() { format!(" {OWN_KEYS_LOST}") } else { String::new() };
         Err(TransferError::Refused(format!(
-            "{} has evicted {} meanwhile. Raise its maxmemory, and run this command again.",
+            "{} has evicted {} meanwhile.{loss} Raise its maxmemory, and run this command again.",
             self.server,
             counted(evicted, "key")
         )))

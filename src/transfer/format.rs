@@ -55,6 +55,11 @@ impl Format {
             _ if Version::is_announced_by(start) => Some(Self::Rdb),
             (_, [b'*' | b'#', ..]) => Some(Self::Aof),
             (_, [b'{', ..]) => Some(Self::Jsonl),
+            // After a byte order mark. The reader explains that it takes no UTF-16.
+            (
+                _,
+                [0xef, 0xbb, 0xbf, b'{', ..] | [0xff, 0xfe, b'{', ..] | [0xfe, 0xff, 0, b'{', ..],
+            ) => Some(Self::Jsonl),
             (named, _) => named,
         }
     }

@@ -5,7 +5,9 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use super::new_folder::NewFolder;
-use super::{Format, Item, NewFile, PIPE, Sink, TransferError, counted, jsonl};
+use super::{
+    Format, Item, NewFile, PIPE, RepeatFinder, Repeats, Sink, TransferError, counted, jsonl,
+};
 use crate::interop::{CommandWriter, Dialect, RdbWriter, Unfit, WriteError};
 use crate::resp::encode;
 use crate::value::Kind;
@@ -18,6 +20,7 @@ pub struct Output {
     writer: Writer,
     /// The bookkeeping that the dialect has no place for, and how many keys lost each kind.
     dropped: Vec<(Unfit, u64)>,
+    repeats: Option<RepeatFinder>,
 }
 
 enum Writer {
@@ -76,11 +79,28 @@ impl Output {
             (Format::Folder, None) => Writer::Folder(Box::new(NewFolder::create(path)?)),
             _ => unreachable!("the caller chooses a format that can be written"),
         };
-        Ok(Self { path: path.into(), format, dialect, writer, dropped: Vec::new() })
+        Ok(Self { path: path.into(), format, dialect, writer, dropped: Vec::new(), repeats: None })
+    }
+
+    /// Makes `finish` fail if a source of this format has put a key into an RDB twice. No server
+    /// would load that. A folder finds repeats by itself, and in an AOF the last one counts.
+    pub fn fed_from(mut self, source: Format) -> Self {
+        let is_at_risk = self.format == Format::Rdb && source.may_repeat_keys();
+        self.repeats = is_at_risk.then(RepeatFinder::start);
+        self
     }
 
     /// Publishes the output, and returns what its user should know.
     pub fn finish(self) -> Result<Vec<String>, TransferError> {
+        if let Some(finder) = self.repeats
+            && let Some(Repeats { count, example }) = finder.finish()?
+        {
+            return Err(TransferError::Refused(format!(
+                "the source repeats {}, such as {example}, and no server loads such an RDB. \
+                 Remove the repeats, or keep each first value with `perdure check --repair`.",
+                counted(count, "name")
+            )));
+        }
         match self.writer {
             Writer::Rdb(rdb) => {
                 rdb.finish().map_err(TransferError::io("write", &self.path))?.publish()?
@@ -116,6 +136,9 @@ impl Sink for Output {
             WriteError::Io(error) => TransferError::io("write", &self.path)(error),
             WriteError::Unfit(unfit) => item.uncarried(unfit),
         })?;
+        if let Some(finder) = &mut self.repeats {
+            finder.note(item);
+        }
         if let Some(unfit) = self.dialect.and_then(|dialect| dialect.drops(item.needs())) {
             match self.dropped.iter_mut().find(|(known, _)| *known == unfit) {
                 Some((_, keys)) => *keys += 1,

@@ -320,3 +320,44 @@ fn the_users_of_the_manual_are_enough_on_real_servers() {
     crate::support::migration::move_as_documented_users(&start(Valkey), &start(Valkey));
     crate::support::migration::move_as_documented_users(&start(Redis), &start(Redis));
 }
+
+#[test]
+fn a_node_that_restarts_empty_does_not_erase_the_copy_of_its_shard() {
+    let (mut nodes, target) = (cluster_of_three(), start(Perdure));
+    let writes: Vec<_> = (0..300).map(|n| format!("SET key:{n} {n}")).collect();
+    for node in &nodes {
+        node.client().ok("CONFIG SET repl-diskless-sync-delay 0");
+        node.client().pipeline(&writes);
+    }
+    Migration::start(&nodes[0], &target, "--replace --follow").wait_for("In step");
+    // A snapshot that was made for the tool must not bring the keys back.
+    nodes[2].client().pipeline(&["FLUSHALL", "SAVE"]);
+    nodes[2].kill_and_restart();
+    nodes[2].client().ok("CONFIG SET repl-diskless-sync-delay 0");
+    for options in ["--cutover", "--cutover --replace"] {
+        let refusal = migrate(&nodes[0], &target, options).exits(2).stderr;
+        let expected = format!("{} has come back with only 0 keys", nodes[2].url());
+        assert!(refusal.contains(&expected), "{refusal}");
+    }
+    assert_eq!(target.client().ok("KEYS key:*").items().len(), 300);
+}
+
+#[test]
+fn a_follower_outlives_the_node_that_it_was_given() {
+    let ([mut named, heir, other], target) = (cluster_of_three(), start(Perdure));
+    for node in [&named, &heir, &other] {
+        node.client().ok("CONFIG SET repl-diskless-sync-delay 0");
+    }
+    let mut following = Migration::start(&named, &target, "--follow");
+    following.wait_for("In step");
+    named.kill();
+    let id = heir.client().ok("CLUSTER MYID").text();
+    let moves: Vec<_> = (0..5000).map(|slot| format!("CLUSTER SETSLOT {slot} NODE {id}")).collect();
+    for node in [&heir, &other] {
+        node.client().pipeline(&moves);
+    }
+    // Its slot is 3300, which the named node had.
+    wait_until("the heir takes the write", || !heir.client().run("SET b 1").is_error());
+    let mut reader = target.client();
+    following.wait_until("the write arrives", || reader.ok("EXISTS b").integer() == 1);
+}

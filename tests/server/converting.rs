@@ -160,3 +160,28 @@ fn a_full_disk_is_reported_with_the_next_step() {
     let complaint = String::from_utf8(output.unwrap().stderr).unwrap();
     assert!(complaint.contains("Free some space"), "{complaint}");
 }
+
+#[test]
+fn a_repeated_key_never_reaches_an_rdb() {
+    let folder = tempfile::tempdir().unwrap();
+    let home = folder.path();
+    let line = |db, key| format!(r#"{{"db":{db},"key":"{key}","type":"string","value":"1"}}"#);
+    let lines = [line(0, "twice"), line(0, "once"), line(1, "once"), line(0, "twice")];
+    fs::write(home.join("keys.jsonl"), lines.join("\n")).unwrap();
+    let refusal = tool(home, "convert keys.jsonl keys.rdb").exits(2).stderr;
+    assert!(refusal.contains("1 name, such as key \"twice\""), "{refusal}");
+    assert_eq!(fs::read_dir(home).unwrap().count(), 1);
+    tool(home, "convert keys.jsonl keys.rdb --keys once").exits(0);
+}
+
+#[test]
+fn a_byte_order_mark_is_passed_over_and_utf_16_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let (home, line) = (folder.path(), r#"{"db":0,"key":"a","type":"string","value":"1"}"#);
+    let marked = format!("\u{feff}{line}\r\n");
+    fs::write(home.join("marked"), &marked).unwrap();
+    assert_eq!(tool(home, "convert marked - --to jsonl").exits(0).text().trim_end(), line);
+    let wide: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    fs::write(home.join("wide"), wide).unwrap();
+    assert!(tool(home, "check wide").exits(2).stderr.contains("UTF-16"));
+}

@@ -70,7 +70,7 @@ impl<'a> Fixer<'a> {
         if self.spared > 0 {
             notes.push(format!(
                 "{} that only B has stayed, since A is empty there. \
-                 Name the database with --db to delete its keys.",
+                 Are A and B swapped? If not, name the database with --db to delete its keys.",
                 counted(self.spared, "item")
             ));
         }

@@ -29,10 +29,9 @@ use self::fingerprint::Fingerprint;
 use self::fix::Fixer;
 use self::recheck::Rechecker;
 use self::side::{Role, Side};
-use super::record::RECORD_KEY;
+use super::fitness::{is_being_filled, refuse_stale, refuse_unfinished, unfinished_copy};
 use crate::transfer::LiveServer;
-use crate::transfer::client::Response;
-use crate::transfer::{DbMap, Fence, Filter, Link, Location, Progress, Spill, TransferError};
+use crate::transfer::{DbMap, Fence, Filter, Location, Progress, Spill, TransferError};
 
 #[derive(Default)]
 pub struct Options {
@@ -59,17 +58,8 @@ pub fn compare(
     progress: &Progress,
 ) -> Result<Verdict, TransferError> {
     let fixer = options.fixes.then(|| Fixer::new(a, b, options)).transpose()?;
-    let mut notes = Vec::new();
-    if options.fence.is_none() && is_being_filled(b)? {
-        let state = format!("migration into {b} is unfinished");
-        if options.fixes {
-            // A write that is still to come would be applied to a key that has it already.
-            return Err(TransferError::Refused(format!(
-                "a {state}, and --fix would disturb it. Run `perdure migrate` to its end first."
-            )));
-        }
-        notes.push(format!("A {state}. Until it has caught up, it holds deadlines back."));
-    }
+    let mut notes =
+        if options.fence.is_none() { check_servers(a, b, options)? } else { Vec::new() };
     let [(side_a, prints_a), (side_b, prints_b)] = read_both(a, b, options, progress)?;
     let mut sides = [side_a, side_b];
     let mut rechecker = Rechecker::new(&mut sides, options);
@@ -83,10 +73,33 @@ pub fn compare(
     Ok(Verdict::new(sides, findings, notes))
 }
 
-fn is_being_filled(location: &Location) -> Result<bool, TransferError> {
-    let Some(server) = location.server() else { return Ok(false) };
-    let found = Link::connect(&server.url)?.ask(&[b"EXISTS", RECORD_KEY])?;
-    Ok(found == Response::Integer(1))
+/// Fails if a fix would do harm, and otherwise returns what its user should know.
+fn check_servers(
+    a: &Location,
+    b: &Location,
+    options: &Options,
+) -> Result<Vec<String>, TransferError> {
+    let mut notes = Vec::new();
+    match a.server() {
+        Some(a) if options.fixes => refuse_unfinished(a).and_then(|()| refuse_stale(a))?,
+        Some(a) => notes.extend(unfinished_copy(a)?),
+        None => {}
+    }
+    let Some(b) = b.server() else { return Ok(notes) };
+    if is_being_filled(b)? {
+        let state = format!("migration into {b} is unfinished");
+        if options.fixes {
+            // A write that is still to come would be applied to a key that has it already.
+            return Err(TransferError::Refused(format!(
+                "a {state}, and --fix would disturb it. Run `perdure migrate` to its end first."
+            )));
+        }
+        notes.push(format!("A {state}. Until it has caught up, it holds deadlines back."));
+    }
+    if options.db_map.pairs().is_empty() && a.server().is_some_and(|a| a.is_same_as(b)) {
+        notes.push("A and B are the same server, so this says nothing about a copy.".into());
+    }
+    Ok(notes)
 }
 
 fn read_both<'a>(

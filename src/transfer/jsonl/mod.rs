@@ -25,6 +25,7 @@ use crate::value::string::{PagedString, Str};
 use crate::value::{Kind, Layout, Value, ValueRef, View};
 
 const LIBRARY_TYPE: &str = "function";
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Why a line cannot be read.
 type Problem = Box<dyn std::error::Error>;
@@ -126,10 +127,19 @@ pub fn read(
         if input.read_until(b'\n', &mut text).map_err(TransferError::io("read", path))? == 0 {
             break;
         }
-        if text.trim_ascii().is_empty() {
+        if number == 1 && matches!(text[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+            return Err(TransferError::Refused(format!(
+                "{} is in UTF-16, and JSON lines must be in UTF-8. Convert it with \
+                 `iconv -f UTF-16 -t UTF-8`.",
+                path.display()
+            )));
+        }
+        // Files that were joined can have a mark on any line.
+        let line = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text);
+        if line.trim_ascii().is_empty() {
             continue;
         }
-        let read = read_line(&text, &limits, sink).map_err(|problem| {
+        let read = read_line(line, &limits, sink).map_err(|problem| {
             // The parser may quote the line, and counts its places from that line or its value.
             let problem = problem.to_string();
             let problem = Shown(problem.split(" at line ").next().unwrap_or_default().as_bytes());

@@ -38,6 +38,9 @@ pub struct Server {
     clock_lead_ms: i64,
     /// A primary and its replicas have the same.
     replication_id: Option<String>,
+    run_id: Option<String>,
+    /// Whether the keys are read from a replica whose link to its primary is down.
+    is_cut_off: bool,
 }
 
 impl Server {
@@ -69,7 +72,43 @@ impl Server {
             true => cluster::ask(&mut link, &url)?,
             false => (vec![url.clone()], Slots::default()),
         };
-        Ok(Self { url, primaries, is_cluster, dialects, slots, clock_lead_ms, replication_id })
+        let run_id = field("run_id").map(str::to_owned);
+        let is_cut_off = !is_cluster && field("master_link_status") == Some("down");
+        Ok(Self {
+            url,
+            primaries,
+            is_cluster,
+            dialects,
+            slots,
+            clock_lead_ms,
+            replication_id,
+            run_id,
+            is_cut_off,
+        })
+    }
+
+    /// What is there by now. If the named node of a cluster is gone, another primary stands for it.
+    pub fn rediscover(&self) -> Result<Self, TransferError> {
+        Self::discover(self.url.clone()).or_else(|error| {
+            let others = self.primaries.iter().filter(|it| it.to_string() != self.to_string());
+            let mut found = others.filter_map(|url| Self::discover(url.clone()).ok());
+            found.find(|it| it.is_cluster).ok_or(error)
+        })
+    }
+
+    /// What its user should know, if its data may be out of date.
+    pub fn staleness(&self) -> Option<String> {
+        self.is_cut_off.then(|| {
+            format!(
+                "{self} is a replica whose link to its primary is down, so its data may be old \
+                 or missing."
+            )
+        })
+    }
+
+    /// Whether they are one process, under whatever addresses.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.run_id.is_some() && self.run_id == other.run_id
     }
 
     /// The index in `primaries` of the one that holds a key of this name.

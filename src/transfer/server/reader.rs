@@ -91,7 +91,7 @@ impl<'a> KeyReader<'a> {
         let note = |node: &Node| {
             format!("{} refuses MEMORY USAGE, so large values were read in one piece.", node.link)
         };
-        blind.map(note).collect()
+        self.server.staleness().into_iter().chain(blind.map(note)).collect()
     }
 
     /// Those that hold keys.

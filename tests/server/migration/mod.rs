@@ -4,6 +4,7 @@ mod choosing;
 mod connecting;
 mod cutting_over;
 mod deadlines;
+mod protecting;
 mod refusing;
 mod resuming;
 mod rights;
