@@ -50,7 +50,9 @@ fn closing_tells_of_writes_that_could_not_be_saved() {
     let store = Store::open_with(home.path().join("data"), "appendonly no").unwrap();
     run(&mut store.connect().unwrap(), "SET key value").unwrap();
     fs::remove_dir_all(home.path().join("data")).unwrap();
-    assert!(store.close().unwrap_err().to_string().contains("since the last snapshot are lost"));
+    assert!(
+        store.close().unwrap_err().to_string().contains("lost the writes that were not on disk")
+    );
 }
 
 #[test]

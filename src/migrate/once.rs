@@ -3,13 +3,11 @@
 use super::claim::Found;
 use super::copy::Copier;
 use super::losses::Losses;
+use super::rights::forbids_psync;
 use super::run::{Run, count_keys};
 use super::status::{Ending, Migrated};
 use super::{Existing, Job};
-use crate::transfer::client::Response;
-use crate::transfer::{
-    Counts, Item, Link, LiveServer, Progress, Server, Source, TransferError, counted,
-};
+use crate::transfer::{Counts, Item, LiveServer, Progress, Source, TransferError, counted};
 
 /// What a source would give.
 #[derive(Default)]
@@ -167,19 +165,4 @@ impl Job<'_> {
 
 fn note_on_expired(keys: u64) -> Option<String> {
     (keys > 0).then(|| format!("Left out {} that had expired.", counted(keys, "key")))
-}
-
-/// As far as that shows without running it. Redis 7 and later hide a user's rights from the first test.
-fn forbids_psync(source: &Server) -> Result<bool, TransferError> {
-    let mut link = Link::connect(&source.url)?;
-    link.call(&["MULTI"])?;
-    let queued = link.ask(&["PSYNC", "?", "-1"])?;
-    link.call(&["DISCARD"])?;
-    if matches!(queued, Response::Error(text) if text.starts_with("ERR unknown") || text.starts_with("NOPERM"))
-    {
-        return Ok(true);
-    }
-    let Response::Bulk(user) = link.ask(&["ACL", "WHOAMI"])? else { return Ok(false) };
-    let objection = link.ask(&[&b"ACL"[..], b"DRYRUN", &user, b"PSYNC", b"?", b"-1"])?;
-    Ok(matches!(objection, Response::Bulk(_)))
 }

@@ -5,7 +5,7 @@
 use super::Job;
 use super::status::Migrated;
 use crate::transfer::client::Response;
-use crate::transfer::{Item, Link, TransferError, key_counts};
+use crate::transfer::{Item, Link, Server, TransferError, key_counts};
 
 /// Its name in an ACL rule, and a call that needs it.
 type Right = (&'static str, &'static [&'static str]);
@@ -45,6 +45,9 @@ impl Job<'_> {
             }
         }
         require(&mut Link::connect(self.target)?, &to_verify)?;
+        if forbids_psync(source)? {
+            lacks.push(format!("+psync on {source}"));
+        }
         if lacks.is_empty() {
             return Ok(());
         }
@@ -68,4 +71,19 @@ fn lacking(link: &mut Link, rights: &[Right]) -> Result<Vec<&'static str>, Trans
         }
     }
     link.call(&["DISCARD"]).map(|_| names)
+}
+
+/// As far as that shows without running it. Redis 7 and later hide a user's rights from the first test.
+pub fn forbids_psync(source: &Server) -> Result<bool, TransferError> {
+    let mut link = Link::connect(&source.url)?;
+    link.call(&["MULTI"])?;
+    let queued = link.ask(&["PSYNC", "?", "-1"])?;
+    link.call(&["DISCARD"])?;
+    if matches!(queued, Response::Error(text) if text.starts_with("ERR unknown") || text.starts_with("NOPERM"))
+    {
+        return Ok(true);
+    }
+    let Response::Bulk(user) = link.ask(&["ACL", "WHOAMI"])? else { return Ok(false) };
+    let objection = link.ask(&[&b"ACL"[..], b"DRYRUN", &user, b"PSYNC", b"?", b"-1"])?;
+    Ok(matches!(objection, Response::Bulk(_)))
 }

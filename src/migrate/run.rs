@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ahash::AHashSet;
 
-use super::claim::Found;
+use super::claim::{Found, upheavals};
 use super::copy::{Copier, next_piece};
 use super::status::{Ending, Migrated, Phase};
 use super::stream::{Feed, Follower, News, Piece};
@@ -30,6 +30,8 @@ pub struct Run {
     pub copies: u32,
     /// How many keys the target had evicted when this run first reached it.
     pub evicted_keys: Option<u64>,
+    /// The target's, when the latest try reached it.
+    pub upheavals: Vec<String>,
     /// Whether the latest try has reached both servers.
     has_connected: bool,
 }
@@ -82,10 +84,10 @@ impl Job<'_> {
     /// A follower is meant to be taken over. If that were a failure, a supervisor would start it
     /// again, on a target that may have clients by then.
     fn give_way(&self, error: TransferError, run: &mut Run) -> Result<(), TransferError> {
-        if self.has_target_lost_data(run).unwrap_or(false) {
+        if self.has_target_lost_data(run)? {
             return Err(TransferError::Refused(format!(
-                "{} was emptied or has evicted keys, and so has lost the record of this migration. \
-                 Check it with perdure verify.",
+                "{} was emptied, has restarted or has evicted keys, and no longer has the record of this \
+                 migration. Check it with perdure verify.",
                 self.target
             )));
         }
@@ -128,6 +130,7 @@ impl Job<'_> {
             self.check_rights(&mut run.done)?;
             self.warn(&mut server, &mut run.done)?;
         }
+        run.upheavals = upheavals(server.reader(0)?)?;
         run.has_connected = true;
         let Some(source) = &source else { return self.copy_once(server, found, run) };
         if !matches!(found, Found::ThisJob) {

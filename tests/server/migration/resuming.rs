@@ -74,6 +74,18 @@ fn a_frozen_run_that_wakes_after_another_has_taken_over_writes_nothing() {
 }
 
 #[test]
+fn a_follower_does_not_take_a_flush_of_its_target_for_another_run() {
+    for flush in [&["FLUSHDB"][..], &["FLUSHALL", "SET other 1"], &["SWAPDB 0 2"]] {
+        let (source, target) = pair();
+        source.client().pipeline(&["SET first 1", "SELECT 1", "SET second 1"]);
+        let mut following = Migration::start(&source, &target, "--follow");
+        following.wait_for("In step");
+        target.client().pipeline(flush);
+        assert!(following.exits(2).contains("no longer has the record"), "{flush:?}");
+    }
+}
+
+#[test]
 fn a_command_that_fails_on_the_target_has_its_keys_copied() {
     let (source, target) = pair();
     let mut client = source.client();
