@@ -3,7 +3,6 @@
 //! Swapped arguments are the usual cause: the source is then empty, or an unfinished copy.
 
 use super::record::RECORD_KEY;
-use super::run::count_keys;
 use super::status::Migrated;
 use super::{Existing, Job};
 use crate::transfer::client::Response;
@@ -53,20 +52,44 @@ impl Job<'_> {
         goes_on: bool,
     ) -> Result<(), TransferError> {
         refuse_unfinished(source)?;
-        if self.options.existing == Existing::Replace
-            && source.staleness().is_some()
-            && self.would_delete_keys(target)?
-        {
+        if source.staleness().is_some() && !self.may_copy_stale(source, target, goes_on)? {
             refuse_stale(source)?;
         }
         if goes_on {
             return Ok(());
         }
-        if count_keys(source)? == 0 {
+        if !self.has_keys_to_copy(source)? {
             self.refuse_to_empty(target)?;
         }
         // A dry run reads every key, and so has more to say.
         if self.options.is_dry_run { Ok(()) } else { self.check_map(source, target) }
+    }
+
+    /// A replica that is cut off has no stream, and may be all that is left of its primary.
+    fn may_copy_stale(
+        &self,
+        source: &Server,
+        target: &mut LiveServer,
+        goes_on: bool,
+    ) -> Result<bool, TransferError> {
+        let harms_target = match self.options.existing {
+            Existing::Refuse => false,
+            Existing::Replace => self.would_delete_keys(target)?,
+            Existing::Merge => !goes_on && !key_counts(target.reader(0)?)?.is_empty(),
+        };
+        Ok(!harms_target
+            && (goes_on || (!self.options.needs_stream() && self.has_keys_to_copy(source)?)))
+    }
+
+    /// Whether any of the chosen databases has a key.
+    fn has_keys_to_copy(&self, source: &Server) -> Result<bool, TransferError> {
+        for url in &source.primaries {
+            let counts = key_counts(&mut Link::connect(url)?)?;
+            if counts.iter().any(|&(db, _)| self.options.filter.passes_database(db)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// For a source that has no keys.
@@ -76,7 +99,7 @@ impl Job<'_> {
         }
         Err(TransferError::Refused(format!(
             "{} has no keys to copy, and {target} has data. Nothing was changed. Are the \
-             arguments swapped? If you mean to empty the target, send it FLUSHALL.",
+             arguments swapped? If not, delete the keys that are to be replaced there yourself.",
             self.source
         )))
     }

@@ -77,7 +77,7 @@ pub fn migrate(
     listener: &dyn Fn(&Event),
     is_interrupted: &AtomicBool,
 ) -> Result<Migrated, TransferError> {
-    if source.server().is_none() && (options.follows || options.cutover.is_some()) {
+    if source.server().is_none() && options.needs_stream() {
         return Err(TransferError::Refused(format!(
             "{source} is no running server, so it cannot be followed. Leave out --follow and --cutover."
         )));
@@ -101,6 +101,10 @@ impl Options {
             Existing::Merge => format!("{first}, and run this command again"),
             _ => format!("{first} and give --replace, which deletes the target's data"),
         }
+    }
+
+    fn needs_stream(&self) -> bool {
+        self.follows || self.cutover.is_some()
     }
 
     /// Whether the target may hold keys that are not the job's.

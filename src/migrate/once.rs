@@ -43,7 +43,7 @@ impl Job<'_> {
 
     /// Fails if the options need the stream that the source has refused.
     fn do_without_stream(&self, refusal: &str) -> Result<(), TransferError> {
-        if self.options.follows || self.options.cutover.is_some() {
+        if self.options.needs_stream() {
             return Err(TransferError::Refused(format!(
                 "{refusal}, so it cannot be followed. Copy it once without --follow and --cutover, then \
                  stop its writers and run perdure verify --fix."

@@ -30,7 +30,7 @@ pub struct Run {
     pub copies: u32,
     /// How many keys the target had evicted when this run first reached it.
     pub evicted_keys: Option<u64>,
-    /// The target's, when the latest try reached it.
+    /// The target's, when it was last known to have this run's record.
     pub upheavals: Vec<String>,
     /// Whether the latest try has reached both servers.
     has_connected: bool,
@@ -134,8 +134,7 @@ impl Job<'_> {
         run.has_connected = true;
         let Some(source) = &source else { return self.copy_once(server, found, run) };
         if !matches!(found, Found::ThisJob) {
-            let needs_stream = self.options.follows || self.options.cutover.is_some();
-            if source.staleness().is_some() && !needs_stream {
+            if source.staleness().is_some() && !self.options.needs_stream() {
                 // Such a replica refuses PSYNC, and may be all that is left of its primary.
                 return self.copy_once(server, found, run);
             }
@@ -231,6 +230,9 @@ impl Job<'_> {
             None => self.conclude(&mut follower, &mut run.done),
         };
         drop(follower);
+        if let Some(upheavals) = target.upheavals.take() {
+            run.upheavals = upheavals;
+        }
         run.refused.extend(target.server.refused_command.take());
         if outcome.is_ok() || self.meter.is_interrupted() {
             target.losses.tell(&mut run.done);

@@ -3,6 +3,7 @@
 //! A key is the job's *own* if the filters and the map of databases cover its name. In a merge, the
 //! source must also have had it. Nothing else is ever deleted.
 
+use super::claim::upheavals;
 use super::deadlines::{Deadlines, On, RESERVED};
 use super::hash_sets::KeySet;
 use super::losses::Losses;
@@ -30,6 +31,8 @@ pub struct Target<'a> {
     expired: KeySet,
     /// Whether writes may follow the copy. Without any, a deadline needs no care.
     pub is_followed: bool,
+    /// As of the last `beat`.
+    pub upheavals: Option<Vec<String>>,
 }
 
 /// Where a key of the source goes.
@@ -53,6 +56,7 @@ impl<'a> Target<'a> {
             losses,
             expired: KeySet::default(),
             is_followed: false,
+            upheavals: None,
         }
     }
 
@@ -270,6 +274,14 @@ impl<'a> Target<'a> {
             TransferError::Uncarried(item) if self.options.skips_unsupported => self.skip(item),
             error => Err(error),
         }
+    }
+
+    /// Saves the record. That it was still there shows that the upheavals so far have spared it.
+    pub fn beat(&mut self) -> Result<(), TransferError> {
+        let upheavals = upheavals(self.server.reader(0)?)?;
+        self.save_now()?;
+        self.upheavals = Some(upheavals);
+        Ok(())
     }
 
     pub fn count_evicted_keys(&mut self) -> Result<u64, TransferError> {

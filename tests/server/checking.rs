@@ -262,8 +262,13 @@ fn a_key_that_a_file_holds_twice_is_damage_and_a_repair_keeps_the_first() {
     let again = |db| format!(r#"{lines}{{"db":{db},"key":"key:7","type":"string","value":"w"}}"#);
     fs::write(home.join("in.jsonl"), again(1)).unwrap();
     tool(home, "check in.jsonl").exits(0);
-    fs::write(home.join("in.jsonl"), again(0)).unwrap();
     tool(home, "convert in.jsonl out.rdb").exits(0);
+    fs::write(home.join("in.jsonl"), again(0)).unwrap();
+    // The same in the RDB: its last key moves to database 0, and a checksum of zero stands for none.
+    let mut rdb = fs::read(home.join("out.rdb")).unwrap();
+    rdb.truncate(memchr::memmem::rfind(&rdb, b"\xfe\x01\x00\x05key:7").unwrap());
+    rdb.extend(b"\x00\x05key:7\x01w\xff\0\0\0\0\0\0\0\0");
+    fs::write(home.join("out.rdb"), rdb).unwrap();
     for file in ["in.jsonl", "out.rdb"] {
         let (report, numbers) = repair(home, file, 1);
         let problem = "repeats 1 name, such as key \"key:7\" in database 0";

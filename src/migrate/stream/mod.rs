@@ -231,10 +231,11 @@ impl<'a, 'b> Follower<'a, 'b> {
     /// Even an idle run must notice that another has taken over.
     fn store_record(&mut self) -> Result<(), TransferError> {
         let is_due = self.beat_at.elapsed() >= HEARTBEAT;
-        if std::mem::take(&mut self.has_moved) || is_due {
+        if std::mem::take(&mut self.has_moved) && !is_due {
             self.shared.target.save_now()?;
         }
         if is_due {
+            self.shared.target.beat()?;
             self.beat_at = Instant::now();
             self.shared.target.check_evictions()?;
             self.check_layout()?;

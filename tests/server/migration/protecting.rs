@@ -76,7 +76,7 @@ fn an_empty_source_replaces_nothing() {
     let (empty, full) = pair();
     full.client().ok("SET own 1");
     for options in ["", "--replace", "--replace --dry-run"] {
-        assert_refused(migrate(&empty, &full, options), "FLUSHALL");
+        assert_refused(migrate(&empty, &full, options), "swapped");
     }
     let expired = r#"{"key":"old","type":"string","expire_ms":1000,"value":"1"}"#;
     for lines in ["", expired] {
@@ -113,11 +113,13 @@ fn a_replica_without_its_link_can_be_read_but_deletes_nothing_until_it_is_promot
     assert_refused(migrate(&replica, &target, "--replace"), "REPLICAOF NO ONE");
     assert_eq!(names(&target, 0), ["early", "late"]);
     let export = tool(&replica.home(), &format!("convert {} last.rdb", replica.url()));
-    let dry_run = migrate(&replica, &target, "--merge --dry-run");
+    let rescue = quick().start();
+    assert_refused(migrate(&replica, &target, "--merge"), "REPLICAOF NO ONE");
+    assert_refused(migrate(&replica, &rescue, "--follow --dry-run"), "REPLICAOF NO ONE");
+    let dry_run = migrate(&replica, &rescue, "--dry-run");
     for (ran, code) in [(export, 0), (dry_run, 0), (verify(&replica, &target, ""), 1)] {
         assert_says(ran, code, "link to its primary is down");
     }
-    let rescue = quick().start();
     assert_says(migrate(&replica, &rescue, ""), 0, "link to its primary is down");
     assert_same_content(&replica, &rescue);
     replica.client().ok("REPLICAOF NO ONE");

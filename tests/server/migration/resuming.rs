@@ -74,6 +74,25 @@ fn a_frozen_run_that_wakes_after_another_has_taken_over_writes_nothing() {
 }
 
 #[test]
+fn a_flush_that_spared_the_record_does_not_fail_a_follower_that_is_taken_over_later() {
+    let (source, target) = pair();
+    source.client().ok("SET key 1");
+    let mut following = Migration::start(&source, &target, "--db 0 --follow");
+    following.wait_for("In step");
+    let mut client = target.client();
+    client.pipeline(&["SELECT 5", "FLUSHDB"]);
+    client.ok("MONITOR");
+    // Once a second heartbeat has begun, a whole one has followed the flush.
+    for _ in 0..2 {
+        while !client.read().text().contains("commandstats") {}
+    }
+    following.signal(Signal::STOP);
+    migrate(&source, &target, "--db 0 --cutover").exits(0);
+    following.signal(Signal::CONT);
+    assert!(following.exits(0).contains("Another run"));
+}
+
+#[test]
 fn a_follower_does_not_take_a_flush_of_its_target_for_another_run() {
     for flush in [&["FLUSHDB"][..], &["FLUSHALL", "SET other 1"], &["SWAPDB 0 2"]] {
         let (source, target) = pair();
