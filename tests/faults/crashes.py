@@ -196,6 +196,8 @@ def await_failure(server: Server, ledgers: list[Ledger]) -> str:
         return max(ledger.refusal for ledger in ledgers)
 
     wait_until(lambda: server.process.poll() is not None or refusal(), "the failure shows")
+    if "shutting down" in refusal():
+        wait_until(lambda: server.process.poll() is not None, "the server has stopped")
     if server.process.poll() is None:
         require("MISCONF" in refusal(), refusal())
         return "refused writes"
