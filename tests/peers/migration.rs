@@ -331,7 +331,10 @@ fn a_node_that_restarts_empty_does_not_erase_the_copy_of_its_shard() {
     }
     Migration::start(&nodes[0], &target, "--replace --follow").wait_for("In step");
     // A snapshot that was made for the tool must not bring the keys back.
-    nodes[2].client().pipeline(&["FLUSHALL", "SAVE"]);
+    let mut client = nodes[2].client();
+    client.ok("FLUSHALL");
+    // Redis refuses until it has noticed that the snapshot's process has ended.
+    wait_until("it has saved", || !client.run("SAVE").is_error());
     nodes[2].kill_and_restart();
     nodes[2].client().ok("CONFIG SET repl-diskless-sync-delay 0");
     for options in ["--cutover", "--cutover --replace"] {
