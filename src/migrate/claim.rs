@@ -1,8 +1,7 @@
 //! Decides whether a job may write to a target, and takes the target over from any earlier run.
 
 use super::record::{OWN_KEY, RECORD_KEY, Record, UNLINK_SETS};
-use super::run::Run;
-use super::target::{Target, count_evicted_keys};
+use super::target::Target;
 use super::{Existing, Job};
 use crate::transfer::client::Response;
 use crate::transfer::{
@@ -157,19 +156,6 @@ impl Job<'_> {
         Ok(target)
     }
 
-    /// A run that finishes removes the record, but so does a target that is emptied, restarts
-    /// without its data or evicts keys.
-    pub fn has_target_lost_data(&self, run: &Run) -> Result<bool, TransferError> {
-        let mut link = Link::connect(self.target)?;
-        if link.call(&[b"GET", RECORD_KEY])? != Response::Null {
-            return Ok(false);
-        }
-        let had_keys = run.done.counts.keys > 0 || run.done.resumed;
-        Ok(Some(count_evicted_keys(&mut link)?) > run.evicted_keys
-            || upheavals(&mut link)? != run.upheavals
-            || (had_keys && key_counts(&mut link)?.is_empty()))
-    }
-
     /// Leaves what it queues to the batch that stores the new record.
     fn begin(&self, server: &mut LiveServer, mut record: Record) -> Result<Record, TransferError> {
         if self.options.existing == Existing::Replace && self.options.filter.passes_all() {
@@ -182,13 +168,6 @@ impl Job<'_> {
         server.queue(0, UNLINK_SETS);
         Ok(record)
     }
-}
-
-/// What changes when the server restarts, or a database is emptied or swapped.
-pub fn upheavals(link: &mut Link) -> Result<Vec<String>, TransferError> {
-    let info = link.info("server")? + &link.info("commandstats")?;
-    let names = ["run_id", "cmdstat_flushall", "cmdstat_flushdb", "cmdstat_swapdb"];
-    Ok(names.map(|name| info_field(&info, name).unwrap_or_default().into()).into())
 }
 
 /// False too if that cannot be found out.

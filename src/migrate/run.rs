@@ -4,13 +4,15 @@ use std::time::{Duration, Instant};
 
 use ahash::AHashSet;
 
-use super::claim::{Found, upheavals};
+use super::claim::Found;
 use super::copy::{Copier, next_piece};
+use super::record::RECORD_KEY;
 use super::status::{Ending, Migrated, Phase};
 use super::stream::{Feed, Follower, News, Piece};
-use super::target::{OWN_KEYS_LOST, Target, count_evicted_keys};
+use super::target::{OWN_KEYS_LOST, Target, count_evicted_keys, upheavals};
 use super::{Existing, Job};
 use crate::log::{HistoryId, Position};
+use crate::transfer::client::Response;
 use crate::transfer::{Link, LiveServer, Server, ServerUrl, TransferError, counted, key_counts};
 
 /// For all feeds together.
@@ -96,6 +98,19 @@ impl Job<'_> {
         }
         run.done.outcome = Ending::TakenOver;
         Ok(())
+    }
+
+    /// A run that finishes removes the record, but so does a target that is emptied, restarts
+    /// without its data or evicts keys.
+    fn has_target_lost_data(&self, run: &Run) -> Result<bool, TransferError> {
+        let mut link = Link::connect(self.target)?;
+        if link.call(&[b"GET", RECORD_KEY])? != Response::Null {
+            return Ok(false);
+        }
+        let had_keys = run.done.counts.keys > 0 || run.done.resumed;
+        Ok(Some(count_evicted_keys(&mut link)?) > run.evicted_keys
+            || upheavals(&mut link)? != run.upheavals
+            || (had_keys && key_counts(&mut link)?.is_empty()))
     }
 
     /// Whatever has ended the run, its user must learn that the target may have lost its own keys.

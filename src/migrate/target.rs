@@ -3,7 +3,6 @@
 //! A key is the job's *own* if the filters and the map of databases cover its name. In a merge, the
 //! source must also have had it. Nothing else is ever deleted.
 
-use super::claim::upheavals;
 use super::deadlines::{Deadlines, On, RESERVED};
 use super::hash_sets::KeySet;
 use super::losses::Losses;
@@ -330,4 +329,11 @@ impl<'a> Target<'a> {
 pub fn count_evicted_keys(link: &mut Link) -> Result<u64, TransferError> {
     let stats = link.info("stats")?;
     Ok(info_field(&stats, "evicted_keys").and_then(|count| count.parse().ok()).unwrap_or(0))
+}
+
+/// What changes when the server restarts, or a database is emptied or swapped.
+pub fn upheavals(link: &mut Link) -> Result<Vec<String>, TransferError> {
+    let info = link.info("server")? + &link.info("commandstats")?;
+    let names = ["run_id", "cmdstat_flushall", "cmdstat_flushdb", "cmdstat_swapdb"];
+    Ok(names.map(|name| info_field(&info, name).unwrap_or_default().into()).into())
 }

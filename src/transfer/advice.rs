@@ -12,6 +12,11 @@ const SCHEME: &str =
     " - check the port: one with TLS needs rediss://, and one without it redis://.";
 
 impl ClientError {
+    /// The server wants a password, or another one.
+    pub fn is_about_password(&self) -> bool {
+        matches!(self, Self::Refused(reply) if reply.starts_with("NOAUTH") || reply.starts_with("WRONGPASS"))
+    }
+
     /// Words to append to the error as they are. They are empty if there is no advice.
     pub fn advice(&self) -> &'static str {
         match self {
@@ -29,9 +34,7 @@ impl ClientError {
             }
             Self::Timeout(_) => ADDRESS,
             Self::NoHandshake(_) | Self::Closed | Self::Protocol(_) => SCHEME,
-            Self::Refused(reply)
-                if reply.starts_with("NOAUTH") || reply.starts_with("WRONGPASS") =>
-            {
+            _ if self.is_about_password() => {
                 " Give the password as redis://[USER]:PASSWORD@HOST, or in REDISCLI_AUTH."
             }
             Self::Refused(reply) if reply.starts_with("NOPERM") => " - allow it with ACL SETUSER.",

@@ -47,9 +47,7 @@ impl Broken {
         const TLS: &str =
             ". If this lasts, check that `tls-replication` and the certificates suit that port.";
         match self {
-            Self::Link(ClientError::Refused(reply))
-                if reply.starts_with("NOAUTH") || reply.starts_with("WRONGPASS") =>
-            {
+            Self::Link(error) if error.is_about_password() => {
                 " Set masterauth to the primary's password, and masteruser if that is an ACL user's."
             }
             Self::Link(ClientError::Refused(reply)) if reply.starts_with("NOMASTERLINK") => {
